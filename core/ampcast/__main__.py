@@ -1,0 +1,5 @@
+"""`python -m ampcast`."""
+
+from ampcast.cli import main
+
+main()

@@ -1,0 +1,5 @@
+"""The one root error."""
+
+
+class AmpcastError(Exception):
+    """A failure that the user can act on. The message names the value, the place and the remedy."""

@@ -1,0 +1,25 @@
+"""Joining three phase currents into a feeder's load, the same way live and from history."""
+
+from typing import TYPE_CHECKING, Literal, TypeVar
+
+if TYPE_CHECKING:
+    from ampcast.series import Floats
+
+PhaseRule = Literal["highest", "mean"]
+
+Current = TypeVar("Current", float, "Floats")
+
+
+def join_phases(first: Current, *others: Current, rule: PhaseRule = "highest") -> Current:
+    """A feeder's load from one sample of each phase, or from arrays of samples. NaN in any phase gives NaN.
+
+    "highest" keeps the phase of largest magnitude, with its sign, since that is what trips a breaker.
+    Written in plain arithmetic so that the polling process need not load numpy.
+    """
+    load = first
+    for phase in others:
+        if rule == "mean":
+            load = load + phase
+        else:
+            load = load * (abs(load) >= abs(phase)) + phase * (abs(load) < abs(phase))
+    return load / (1 + len(others)) if rule == "mean" else load

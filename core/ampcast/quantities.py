@@ -1,0 +1,20 @@
+"""Names and constants that the forecaster shares with code that must not load numpy."""
+
+from typing import Literal
+
+WEATHER_COLUMNS = ("temperature_c", "humidity_pct", "wind_speed_ms", "irradiance_wm2")
+
+QUANTILE_LEVELS = (0.05, 0.1, 0.5, 0.9, 0.95)
+QUANTILE_NAMES = ("p05", "p10", "p50", "p90", "p95")
+MEDIAN = QUANTILE_NAMES.index("p50")
+
+HORIZON_S = 48 * 3600
+"""How far ahead a forecast reaches."""
+
+LOOKBACK_S = 63 * 86400
+"""History older than this, counted from the origin, never changes a forecast except through the learning state."""
+
+Unit = Literal["A", "kW", "MW", "kVA", "MVA", "unknown"]
+
+Grade = Literal["good", "degraded", "fallback"]
+"""A forecast is good only with no reason against it. A fallback comes from a profile of readings, not from a model."""

@@ -1,0 +1,1 @@
+"""Gets the agent and its models onto devices."""

@@ -1,0 +1,1 @@
+"""Turns fitted models into a bundle."""

@@ -1,0 +1,1 @@
+"""Reads history, fits the hybrids and reports on them."""
