@@ -1,0 +1,58 @@
+"""The clean table: one row for each interval, one column for each feeder and weather quantity."""
+
+import csv
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from ampcast.quantities import WEATHER_COLUMNS, Unit
+from ampcast.series import History
+
+TIME_COLUMN = "timestamp"
+
+_SUFFIX_UNITS: dict[str, Unit] = {"a": "A", "kw": "kW", "mw": "MW", "kva": "kVA", "mva": "MVA"}
+_STATED_UNIT = re.compile(r"(.+) \[(A|kW|MW|kVA|MVA)\]", re.DOTALL)
+_FORMULA_START = re.compile(r"'*[=+\-@\t\r]")
+
+
+def suffix_unit(feeder: str) -> Unit:
+    """The unit that the end of an id states, as in `town_kw`."""
+    _, underscore, suffix = feeder.lower().rpartition("_")
+    return _SUFFIX_UNITS.get(suffix, "unknown") if underscore else "unknown"
+
+
+def as_text_cell(text: str) -> str:
+    """Text that a spreadsheet shows as it is and never runs as a formula."""
+    return f"'{text}" if _FORMULA_START.match(text) else text
+
+
+def parse_header(header: str) -> tuple[str, Unit]:
+    """The feeder id and unit that `write_clean_table` put in a header."""
+    if header.startswith("'") and _FORMULA_START.match(header):
+        header = header[1:]
+    if stated := _STATED_UNIT.fullmatch(header):
+        return stated[1], _SUFFIX_UNITS[stated[2].lower()]
+    return header, suffix_unit(header)
+
+
+def write_clean_table(path: Path, history: History, units: Mapping[str, Unit] | None = None) -> None:
+    """Write every value exactly. The file appears whole or not at all.
+
+    A header is the feeder's id. With `units`, one whose id does not end in its unit gets it in brackets: `town [A]`.
+    """
+    columns = {_header(feeder, (units or {}).get(feeder, "unknown")): load for feeder, load in history.load.items()}
+    columns |= {name: history.weather[name] for name in WEATHER_COLUMNS if name in history.weather}
+    cells = [["" if math.isnan(value) else repr(value) for value in values.tolist()] for values in columns.values()]
+    partial = path.with_name(f"{path.name}.partial")
+    with partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow([TIME_COLUMN, *columns])
+        for row in range(max(map(len, cells), default=0)):
+            start = history.grid.local(history.start_s + row * history.grid.step_s)
+            writer.writerow([start.isoformat(), *(column[row] if row < len(column) else "" for column in cells)])
+    partial.replace(path)
+
+
+def _header(feeder: str, unit: Unit) -> str:
+    return as_text_cell(feeder if unit in ("unknown", suffix_unit(feeder)) else f"{feeder} [{unit}]")
