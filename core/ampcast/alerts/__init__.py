@@ -1,0 +1,1 @@
+"""The alert rule, as plain functions that the agent runs live and the backtest replays."""

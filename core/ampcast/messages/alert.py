@@ -1,0 +1,33 @@
+"""The `alert` message."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from ampcast.messages.envelope import Message, Probability, Reasons, Time
+
+AlertState = Literal["unknown", "clear", "watch", "warning", "overload"]
+Condition = Literal["normal", "no_current", "tripped", "stuck", "lost"]
+
+
+class AlertMessage(Message, frozen=True, kw_only=True):
+    """Whether one feeder is overloaded or will be."""
+
+    feeder: str
+    issued_at: Time
+    valid_until: Annotated[Time, Meta(description="After this, read the state as `unknown`.")]
+    state: AlertState
+    since: Annotated[Time, Meta(description="When the state last changed.")]
+    doubtful: Annotated[bool, Meta(description="The state rests on something listed in `reasons`.")] = False
+    reasons: Reasons = ()
+    condition: Annotated[Condition, Meta(description="What the meter and the breaker show now.")] = "normal"
+    limit_a: Annotated[float | None, Meta(description="The limit that `peak_a` is held against.")] = None
+    expected_at: Annotated[
+        Time | None, Meta(description="The first interval that raises the state, or when an overload began.")
+    ] = None
+    peak_at: Time | None = None
+    peak_a: Annotated[float | None, Meta(description="The expected peak; in an overload, the highest so far.")] = None
+    headroom_a: Annotated[float | None, Meta(description="The limit less the peak's magnitude.")] = None
+    probability: Annotated[Probability | None, Meta(description="Of passing the limit, in the likeliest interval.")] = (
+        None
+    )

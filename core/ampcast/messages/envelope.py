@@ -1,0 +1,43 @@
+"""What every message shares: its id, its site, and its form on the wire."""
+
+import hashlib
+import math
+from datetime import datetime
+from typing import Annotated, TypeVar
+
+import msgspec
+from msgspec import Meta
+
+Time = Annotated[datetime, Meta(tz=True)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+StepSeconds = Annotated[int, Meta(ge=60, le=3600, description="The length of one interval.")]
+Reasons = Annotated[tuple[str, ...], Meta(description="Everything that speaks against trusting this message.")]
+
+
+class Message(msgspec.Struct, frozen=True, kw_only=True):
+    id: Annotated[str, Meta(description="A hash of the rest of the message. A repeat has the same id.")] = ""
+    site: str
+
+
+AnyMessage = TypeVar("AnyMessage", bound=Message)
+
+
+def identified(message: AnyMessage) -> AnyMessage:
+    """The message with its id. An id made from the content needs no counter that a restored backup could repeat."""
+    content = msgspec.json.encode(msgspec.structs.replace(message, id=""))
+    return msgspec.structs.replace(message, id=hashlib.blake2b(content, digest_size=12).hexdigest())
+
+
+def encode(message: Message) -> bytes:
+    """The payload to publish, id included."""
+    return msgspec.json.encode(identified(message))
+
+
+def rounded(load: float) -> float:
+    """A load to two decimals, or to five significant digits where that is finer, as it is in MW."""
+    return round(float(load), 2) if abs(load) >= 100 else round(float(f"{load:.5g}"), 6)
+
+
+def rounded_or_none(load: float | None) -> float | None:
+    """As `rounded`, with NaN as missing."""
+    return rounded(load) if load is not None and math.isfinite(load) else None

@@ -1,0 +1,29 @@
+"""The `history` message."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from ampcast.messages.envelope import Message, StepSeconds, Time
+from ampcast.messages.forecast import LimitSpan
+
+HISTORY_SPAN_S = 7 * 86400
+
+Column = Annotated[tuple[float | None, ...], Meta(max_length=2000)]
+
+
+class HistoryMessage(Message, frozen=True, kw_only=True):
+    """One feeder's last week, in amps. Entry n of each column is the interval n steps after `start`."""
+
+    feeder: str
+    issued_at: Time
+    timezone: Annotated[str, Meta(description="The site's IANA time zone.")]
+    start: Time
+    step_s: StepSeconds
+    limits: tuple[LimitSpan, ...]
+    mean_a: Annotated[Column, Meta(description="The load as measured; null where it was not.")]
+    peak_a: Column
+    latest_p50: Annotated[Column, Meta(description="What was forecast as the interval began.")]
+    day_ahead_p10: Column
+    day_ahead_p50: Annotated[Column, Meta(description="What was forecast 24 hours before the interval ended.")]
+    day_ahead_p90: Column
