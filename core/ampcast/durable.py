@@ -1,0 +1,30 @@
+"""Writing a file so that a power cut leaves the old content or the new, never a part."""
+
+import os
+from pathlib import Path
+
+
+def write_durably(path: Path, content: bytes) -> None:
+    """Replace the file, and return only once the storage holds it."""
+    partial = path.with_name(f"{path.name}.partial")
+    # A leftover is removed, not opened: root may be writing into a folder where another user could have put a link.
+    partial.unlink(missing_ok=True)
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the folder's names durable: a rename alone can be undone by a power cut. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
