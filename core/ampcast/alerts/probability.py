@@ -47,8 +47,8 @@ def _chance_below(quantiles: Sequence[Current], load: Current) -> Current:
     lowest, median, highest = quantiles[0], quantiles[MEDIAN], quantiles[-1]
     above = _clip((load - highest) / (highest - median + _TINY) * _LOG_ODDS[-1], 0, _FARTHEST_LOG_ODDS)
     below = _clip((load - lowest) / (median - lowest + _TINY) * _LOG_ODDS[0], 0, _FARTHEST_LOG_ODDS)
-    odds_against: Current = math.e ** (below - above - log_odds)
-    return 1 / (1 + odds_against)
+    chance: Current = 1 / (1 + math.e ** (below - above - log_odds))
+    return chance
 
 
 def _clip(value: Current, low: float, high: float) -> Current:

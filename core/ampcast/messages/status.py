@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ampcast.messages.envelope import Message, Probability, Time
 
@@ -75,10 +75,10 @@ class StatusMessage(Message, frozen=True, kw_only=True):
     previous_model: str | None = None
     trained_until: Time | None = None
     update: UpdateOutcome | None = None
-    devices: Annotated[dict[str, DeviceStatus], Meta(description="By feeder id.")] = {}
+    devices: Annotated[dict[str, DeviceStatus], Meta(description="By feeder id.")] = field(default_factory=dict)
     backlog: Backlog | None = None
     clock: ClockStatus | None = None
     weather: WeatherStatus | None = None
-    accuracy: Annotated[dict[str, Accuracy], Meta(description="By feeder id.")] = {}
+    accuracy: Annotated[dict[str, Accuracy], Meta(description="By feeder id.")] = field(default_factory=dict)
     retraining_due: bool = False
     retraining_reason: str | None = None

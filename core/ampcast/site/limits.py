@@ -6,38 +6,40 @@ from datetime import datetime
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
-from msgspec import Meta, Struct
+from msgspec import Meta
+
+from ampcast.site.section import Positive, Section, Share
 
 Amps = Annotated[float, Meta(gt=0, le=100_000)]
 SparkplugId = Annotated[str, Meta(pattern=r"^[^/+#\x00-\x1f]+$")]
 
 
-class Season(Struct, frozen=True, forbid_unknown_fields=True):
+class Season(Section, frozen=True, kw_only=True):
     """A rating that replaces the feeder's own in these local months."""
 
     months: Annotated[tuple[Annotated[int, Meta(ge=1, le=12)], ...], Meta(min_length=1)]
     rating_a: Amps
 
 
-class AlertSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    watch_share: Annotated[float, Meta(gt=0, le=1)] = 0.8
+class AlertSettings(Section, frozen=True, kw_only=True):
+    watch_share: Share = 0.8
     # Warning pays once the chance passes cost / (cost + loss): 0.2 when a miss is four times as bad as a false alarm.
     warning_probability: Annotated[float, Meta(gt=0, lt=1)] = 0.2
     ahead_h: Annotated[int, Meta(ge=1, le=48)] = 48
     hold_s: Annotated[float, Meta(ge=0, le=86_400)] = 3600
     pickup_s: Annotated[float, Meta(ge=0, le=3600)] = 30
     hysteresis: Annotated[float, Meta(ge=0, le=0.5)] = 0.05
-    stuck_s: Annotated[float, Meta(gt=0)] = 1800
+    stuck_s: Positive = 1800
 
 
-class SparkplugSettings(Struct, frozen=True, forbid_unknown_fields=True):
+class SparkplugSettings(Section, frozen=True, kw_only=True):
     """The node defaults to the site's id."""
 
     group: SparkplugId = "ampcast"
     node: SparkplugId | None = None
 
 
-class Period(Struct, frozen=True, forbid_unknown_fields=True):
+class Period(Section, frozen=True, kw_only=True):
     """A span whose load says nothing of the future. Times with no offset are local. No feeders means all."""
 
     start: datetime

@@ -1,0 +1,1 @@
+"""Live trackers that turn polls and forecasts into alerts. They do no I/O and read no clock."""

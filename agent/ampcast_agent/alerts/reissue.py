@@ -1,0 +1,65 @@
+"""The forecast as it is published between two runs of the forecaster."""
+
+from collections.abc import Sequence
+
+from ampcast.messages.compose import forecast_message
+from ampcast.messages.forecast import ForecastMessage
+from ampcast.site.limits import Limits
+from ampcast_agent.alerts.departure import Band, Minute
+
+LEVEL_SHIFT = "level-shift"
+
+
+class LiveForecast:
+    """The forecaster's newest, moved to the present level after a departure and marked while the breaker is open."""
+
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._modelled: ForecastMessage | None = None
+        self._modelled_band = self._band = Band()
+        self._is_moved = False
+        self.published: ForecastMessage | None = None
+
+    def is_left_by(self, minutes: Sequence[Minute]) -> bool:
+        return self._band.is_left_by(minutes)
+
+    def adopt(
+        self, forecast: ForecastMessage, minutes: Sequence[Minute], now_s: float, *, tripped: bool
+    ) -> ForecastMessage:
+        """A model takes hours to believe a transfer, so its next forecast is moved too if the load is still outside."""
+        self._modelled, self._modelled_band = forecast, self._modelled_band.followed_by(forecast)
+        self._follow(minutes)
+        is_unchanged = not self._is_moved and tripped == forecast.if_restored
+        self.published = forecast if is_unchanged else self._reissued(forecast, now_s, tripped=tripped)
+        return self.published
+
+    def revise(self, minutes: Sequence[Minute], now_s: float, *, tripped: bool) -> ForecastMessage | None:
+        if self._modelled is None or self.published is None:
+            return None
+        if self.is_left_by(minutes):
+            self._follow(minutes)
+        elif self.published.if_restored == tripped:
+            return None
+        self.published = self._reissued(self._modelled, now_s, tripped=tripped)
+        return self.published
+
+    def _follow(self, minutes: Sequence[Minute]) -> None:
+        self._is_moved = self._modelled_band.is_left_by(minutes)
+        self._band = self._modelled_band.moved_to(minutes) if self._is_moved else self._modelled_band
+
+    def _reissued(self, modelled: ForecastMessage, now_s: float, *, tripped: bool) -> ForecastMessage:
+        return forecast_message(
+            site=modelled.site,
+            feeder=modelled.feeder,
+            issued_s=now_s,
+            origin_s=int(modelled.origin.timestamp()),
+            step_s=modelled.step_s,
+            quantiles=self._band.rows[1:],
+            unit=modelled.unit,
+            model=modelled.model,
+            grade="degraded" if self._is_moved and modelled.quality == "good" else modelled.quality,
+            reasons=dict.fromkeys((*modelled.reasons, LEVEL_SHIFT) if self._is_moved else modelled.reasons),
+            limits=self._limits,
+            peak_ratio=modelled.peak_ratio,
+            if_restored=tripped,
+        )

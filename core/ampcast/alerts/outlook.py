@@ -1,0 +1,46 @@
+"""What the part of a forecast that is still ahead says about the limit."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from ampcast.alerts.rule import Level, Risk, supported_level
+from ampcast.grid import HOUR_S
+from ampcast.messages.compose import coming_peak
+from ampcast.messages.forecast import ForecastMessage, Peak, limit_at
+from ampcast.site.limits import AlertSettings
+
+
+class Outlook(NamedTuple):
+    peak: Peak | None = None
+    risks: tuple[tuple[datetime, Risk], ...] = ()
+    """For each interval that has a limit, in order."""
+
+    @property
+    def worst(self) -> Risk:
+        return Risk(
+            max((risk.probability for _, risk in self.risks), default=0.0),
+            max((risk.load_share for _, risk in self.risks), default=0.0),
+        )
+
+    def first_at(self, level: Level, settings: AlertSettings) -> datetime | None:
+        """The first interval that would raise this level, or else the first that keeps it."""
+        for present in (Level.CLEAR, level):
+            for time, risk in self.risks:
+                if supported_level(risk, settings, present) >= level:
+                    return time
+        return None
+
+
+def outlook(forecast: ForecastMessage, now_s: float, settings: AlertSettings) -> Outlook:
+    """The interval in progress counts as ahead."""
+    passed = max(int((now_s - forecast.origin.timestamp()) // forecast.step_s), 0)
+    points = forecast.points[passed : passed + settings.ahead_h * HOUR_S // forecast.step_s]
+    limits_a = [limit_at(forecast.limits, point.time.timestamp()) for point in points]
+    return Outlook(
+        coming_peak(points, limits_a, forecast.peak_ratio),
+        tuple(
+            (point.time, Risk(point.overload_probability or 0.0, abs(point.p50) * forecast.peak_ratio / limit_a))
+            for point, limit_a in zip(points, limits_a, strict=True)
+            if limit_a is not None
+        ),
+    )
