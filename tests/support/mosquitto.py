@@ -1,0 +1,211 @@
+"""A real mosquitto on loopback, and a subscriber that keeps what it receives."""
+
+import contextlib
+import datetime
+import json
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.support.programs import free_port, require
+
+
+def wait_until(condition, timeout_s=60, what="the condition"):
+    """The condition's first true value."""
+    deadline_s = time.monotonic() + timeout_s
+    while not (value := condition()):
+        if time.monotonic() > deadline_s:
+            raise TimeoutError(f"waited {timeout_s} s for {what}")
+        time.sleep(0.02)
+    return value
+
+
+class Mosquitto:
+    """`users` maps names to passwords. `acl` is the text of an ACL file. `tls` issues certificates into `folder`."""
+
+    def __init__(self, folder, *, acl=None, users=None, tls=False, client_certificates=False, persistence=False):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.tls = tls or client_certificates
+        self.url = f"mqtts://localhost:{self.port}" if self.tls else f"mqtt://127.0.0.1:{self.port}"
+        self.process = None
+        self.subscribers = []
+        self.client_keys = {}
+        # Started as root, mosquitto would become a user that cannot read the test's folder.
+        lines = ["user root", f"listener {self.port} 127.0.0.1", "max_queued_messages 0", "set_tcp_nodelay true"]
+        lines.append(f"allow_anonymous {str(not users).lower()}")
+        if persistence:
+            lines += ["persistence true", f"persistence_location {self.folder}/"]
+        if acl is not None:
+            (self.folder / "acl").write_text(acl)
+            lines.append(f"acl_file {self.folder / 'acl'}")
+        if users:
+            passwords = self.folder / "passwords"
+            passwords.write_text("".join(f"{name}:{password}\n" for name, password in users.items()))
+            subprocess.run([require("mosquitto_passwd", "mosquitto"), "-U", passwords], check=True, capture_output=True)
+            lines.append(f"password_file {passwords}")
+        if self.tls:
+            self.client_keys["ca_file"] = self.issue("ca")[0]
+            certificate, key = self.issue("localhost")
+            lines += [f"cafile {self.folder / 'ca.crt'}", f"certfile {certificate}", f"keyfile {key}"]
+        if client_certificates:
+            self.client_keys["cert_file"], self.client_keys["key_file"] = self.issue("client")
+            lines.append("require_certificate true")
+        (self.folder / "mosquitto.conf").write_text("\n".join(lines) + "\n")
+
+    def issue(self, name, from_days=-1, until_days=365):
+        """Write NAME.crt and NAME.key, signed by this broker's authority. "localhost" is the broker's own."""
+        from cryptography import x509
+        from cryptography.hazmat.primitives import hashes, serialization
+        from cryptography.hazmat.primitives.asymmetric import ec
+
+        key = ec.generate_private_key(ec.SECP256R1())
+        if name == "ca":
+            self._authority_key = key
+        now = datetime.datetime.now(datetime.UTC)
+        certificate = (
+            x509.CertificateBuilder(
+                x509.Name.from_rfc4514_string("CN=ca"),
+                x509.Name.from_rfc4514_string(f"CN={name}"),
+                key.public_key(),
+                x509.random_serial_number(),
+                now + datetime.timedelta(days=from_days),
+                now + datetime.timedelta(days=until_days),
+            )
+            .add_extension(x509.BasicConstraints(name == "ca", None), critical=True)
+            .add_extension(x509.SubjectAlternativeName([x509.DNSName(name)]), critical=False)
+            .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+            .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(self._authority_key.public_key()), False)
+            .add_extension(x509.KeyUsage(True, *[False] * 4, name == "ca", *[False] * 3), critical=True)
+            .sign(self._authority_key, hashes.SHA256())
+        )
+        pem, plain = serialization.Encoding.PEM, serialization.NoEncryption()
+        (self.folder / f"{name}.crt").write_bytes(certificate.public_bytes(pem))
+        (self.folder / f"{name}.key").write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, plain))
+        return self.folder / f"{name}.crt", self.folder / f"{name}.key"
+
+    def config(self, **keys):
+        """An MqttConfig that reaches this broker."""
+        from ampcast.site.agent import MqttConfig
+
+        return MqttConfig(**{"url": self.url, **self.client_keys, **keys})
+
+    def start(self):
+        with (self.folder / "log").open("ab") as log:
+            self.process = subprocess.Popen([require("mosquitto"), "-c", self.folder / "mosquitto.conf"], stderr=log)
+        wait_until(self._listens, what="mosquitto to listen")
+        return self
+
+    def _listens(self):
+        assert self.process.poll() is None, (self.folder / "log").read_text()
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+    def stop(self):
+        if self.process:
+            self.thaw()
+            self.process.terminate()
+            self.process.wait()
+            self.process = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def freeze(self):
+        """Connections stay open, and nothing answers."""
+        self.process.send_signal(signal.SIGSTOP)
+
+    def thaw(self):
+        self.process.send_signal(signal.SIGCONT)
+
+    def set_acl(self, text):
+        """Needs a broker that was made with an ACL. Mosquitto rereads it within about 0.1 s."""
+        (self.folder / "acl").write_text(text)
+        self.process.send_signal(signal.SIGHUP)
+
+    def subscribe(self, topic="ampcast/#", *, durable=False, **keys):
+        """`durable` keeps the session, so that with `persistence` nothing is missed across a restart of the broker."""
+        self.subscribers.append(Subscriber(self.config(**keys), topic, durable))
+        return self.subscribers[-1]
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        if self.process:
+            self.thaw()
+        for subscriber in self.subscribers:
+            subscriber.close()
+        self.stop()
+
+
+class Received(NamedTuple):
+    topic: str
+    payload: bytes
+    retained: bool
+
+    @property
+    def json(self):
+        return json.loads(self.payload)
+
+
+class Subscriber:
+    """Subscribed by the time it is made. It reconnects by itself."""
+
+    def __init__(self, mqtt, topic, durable=False):
+        from paho.mqtt.packettypes import PacketTypes
+        from paho.mqtt.properties import Properties
+
+        from ampcast.broker import make_client
+
+        self.received = []
+        self.subscriptions = 0
+        self.client = make_client(mqtt)
+        self.client.on_connect = lambda client, *_: client.subscribe(topic, qos=1)
+        self.client.on_subscribe = self._subscribed
+        self.client.on_message = lambda _, __, m: self.received.append(Received(m.topic, m.payload, bool(m.retain)))
+        self.client.reconnect_delay_set(0.05, 0.2)
+        session = {}
+        if durable:
+            session = {"clean_start": False, "properties": Properties(PacketTypes.CONNECT)}
+            session["properties"].SessionExpiryInterval = 0xFFFFFFFF
+        self.client.connect(mqtt.host, mqtt.port, **session)
+        self.client.loop_start()
+        wait_until(lambda: self.subscriptions, what="the subscription")
+
+    def _subscribed(self, *_):
+        self.subscriptions += 1
+
+    def messages(self, suffix=""):
+        """The JSON of everything received on topics that end so, such as "town/forecast" or "/reading"."""
+        return [each.json for each in list(self.received) if each.topic.endswith(suffix) and each.payload]
+
+    def wait_for(self, suffix, condition=lambda message: True, timeout_s=60):
+        """The first message, already here or yet to come, that meets the condition."""
+        return wait_until(lambda: next(filter(condition, self.messages(suffix)), None), timeout_s, f"a {suffix}")
+
+    def publish(self, topic, payload, retain=False):
+        self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(30)
+
+    def close(self):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+
+@pytest.fixture
+def make_broker(tmp_path_factory):
+    """Starts brokers with the options of `Mosquitto`."""
+    with contextlib.ExitStack() as stack:
+        yield lambda **options: stack.enter_context(Mosquitto(tmp_path_factory.mktemp("mosquitto"), **options))
+
+
+@pytest.fixture
+def broker(make_broker):
+    return make_broker()
