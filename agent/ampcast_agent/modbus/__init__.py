@@ -1,0 +1,1 @@
+"""Reading breakers over Modbus. Only the four read functions can be sent."""

@@ -1,0 +1,62 @@
+"""Telling a late reply from the awaited one.
+
+An RTU reply names only its unit, function and length, and a gateway can pass a late one on under a new transaction id.
+But a unit answers in order, if at all. So a reply is credited to the oldest unanswered request that it fits, and a
+block is never asked for while an unanswered request could produce a reply of the same shape.
+"""
+
+from ampcast.site.registers import BIT_FUNCTIONS
+from ampcast_agent.modbus.blocks import Block
+from ampcast_agent.modbus.wire import Reply
+
+LATEST_REPLY_S = 30.0
+"""A request that is older than this is taken as lost."""
+
+_FRAME_OVERHEAD_BYTES = 5
+
+
+def frame_bytes(block: Block) -> int:
+    """The length of the RTU frame that answers this block."""
+    return _FRAME_OVERHEAD_BYTES + block.reply_bytes
+
+
+def fence_for(block: Block) -> Block | None:
+    """A shorter read of the same registers. Its reply proves that all earlier ones have come or never will."""
+    if block.function in BIT_FUNCTIONS or block.length == 1:
+        return None
+    return block._replace(length=2 if block.length > 2 else 1)
+
+
+class Owed:
+    """One unit's unanswered requests, oldest first."""
+
+    def __init__(self) -> None:
+        self._requests: list[tuple[float, Block]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._requests)
+
+    @property
+    def frame_bytes(self) -> int:
+        return sum(frame_bytes(block) for _, block in self._requests)
+
+    def add(self, block: Block, now_s: float) -> None:
+        self._requests.append((now_s, block))
+
+    def expire(self, now_s: float) -> None:
+        self._requests = [(sent_s, block) for sent_s, block in self._requests if now_s - sent_s < LATEST_REPLY_S]
+
+    def forget(self, block: Block) -> None:
+        self._requests = [request for request in self._requests if request[1] != block]
+
+    def could_pass_for(self, block: Block) -> bool:
+        shape = block.function, block.reply_bytes
+        return any((owed.function, owed.reply_bytes) == shape for _, owed in self._requests)
+
+    def credit(self, reply: Reply) -> bool:
+        """Whether the reply fits a request. That one and all before it are then settled."""
+        for index, (_, block) in enumerate(self._requests):
+            if block.function == reply.function and (reply.code or block.reply_bytes == reply.data_bytes):
+                del self._requests[: index + 1]
+                return True
+        return False

@@ -1,0 +1,163 @@
+"""Polling every bus on its own schedule, so that a dead or slow device delays nothing beyond its bus."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+from ampcast.site.buses import Endpoint, parse_endpoint
+from ampcast.site.config import SiteConfig
+from ampcast.site.feeders import Feeder
+from ampcast.site.registers import Measurement
+from ampcast_agent.modbus.blocks import Block, Words, plan_blocks
+from ampcast_agent.modbus.faults import ReadError
+from ampcast_agent.modbus.link import Link
+from ampcast_agent.modbus.samples import Failures, Sample, WeatherSample, sample_feeder, sample_weather, sum_samples
+
+MAX_BACKOFF_S = 60.0
+_FAILURES_BEFORE_BACKOFF = 2
+
+
+def backoff_s(failures: int, poll_s: float) -> float:
+    """How long a unit that keeps failing is left alone. One lost reply costs no further poll."""
+    if failures < _FAILURES_BEFORE_BACKOFF:
+        return 0.0
+    return min(poll_s * 2.0 ** min(failures - 1, 32), MAX_BACKOFF_S)
+
+
+@dataclass
+class _Unit:
+    """One device on a bus, with all that is read from it."""
+
+    id: int
+    feeders: list[Feeder] = field(default_factory=list)
+    weather: dict[str, Measurement] = field(default_factory=dict)
+    blocks: list[Block] = field(default_factory=list)
+    failures: int = 0
+    retry_s: float = float("-inf")
+    problem: str = ""
+
+
+class Poller:
+    """Hands over one sample of every feeder in each round of its bus, whether or not it could be read."""
+
+    def __init__(
+        self,
+        site: SiteConfig,
+        on_sample: Callable[[Sample], None],
+        on_weather: Callable[[WeatherSample], None] | None = None,
+        *,
+        monotonic: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
+        site.require_sources()
+        self._on_sample, self._on_weather = on_sample, on_weather
+        self._monotonic, self._sleep = monotonic, sleep
+        self._poll_s = site.agent.poll_s
+        self._buses = {Link(site.bus(str(endpoint))): units for endpoint, units in _group(site).items()}
+        self._progress_s = dict.fromkeys(self._buses, monotonic())
+        self._sums_of: defaultdict[str, list[tuple[Feeder, dict[str, Sample]]]] = defaultdict(list)
+        for total in site.feeders:
+            gathered: dict[str, Sample] = {}
+            for member in total.sum_of:
+                self._sums_of[member].append((total, gathered))
+
+    @property
+    def oldest_round_s(self) -> float:
+        """When the bus that is furthest behind last finished with a device, whatever the outcome."""
+        return min(self._progress_s.values())
+
+    async def run(self) -> None:
+        """Poll until cancelled."""
+        try:
+            async with asyncio.TaskGroup() as group:
+                for link in self._buses:
+                    group.create_task(self._keep_polling(link))
+        finally:
+            self.close()
+
+    async def poll_once(self) -> None:
+        await asyncio.gather(*map(self._round, self._buses))
+
+    def close(self) -> None:
+        for link in self._buses:
+            link.close()
+
+    async def _keep_polling(self, link: Link) -> None:
+        due_s = self._monotonic()
+        while True:
+            await self._round(link)
+            now_s = self._monotonic()
+            # Rounds that were missed are not made up in a burst.
+            due_s += self._poll_s * max(1, (now_s - due_s) // self._poll_s)
+            await self._sleep(max(due_s - now_s, 0.0))
+
+    async def _round(self, link: Link) -> None:
+        units = self._buses[link]
+        bus_problem, retry_failed = None, False
+        # Healthy units go first, and a round waits on at most one unit that is known to be dead.
+        for unit in sorted(units, key=lambda unit: unit.retry_s):
+            backed_off = len(units) > 1 and unit.failures >= _FAILURES_BEFORE_BACKOFF
+            if bus_problem or (backed_off and (retry_failed or self._monotonic() < unit.retry_s)):
+                self._hand_over(unit, {}, dict.fromkeys(unit.blocks, bus_problem or unit.problem))
+            else:
+                error = await self._poll(link, unit)
+                if error is not None and error.scope == "bus":
+                    bus_problem = str(error)
+                retry_failed |= backed_off and error is not None
+            self._progress_s[link] = self._monotonic()
+        if link.bus.connect_per_poll:
+            link.close()
+
+    async def _poll(self, link: Link, unit: _Unit) -> ReadError | None:
+        """Read a unit's blocks. Returns the error that cut that short, if one did."""
+        words: Words = {}
+        failures: dict[Block, str] = {}
+        stop = None
+        for block in unit.blocks:
+            if stop is not None:
+                failures[block] = str(stop)
+                continue
+            try:
+                words |= await link.read(unit.id, block)
+            except ReadError as error:
+                failures[block] = str(error)
+                stop = None if error.scope == "block" else error
+        if stop is None or words:
+            unit.failures, unit.retry_s = 0, float("-inf")
+        elif stop.scope == "unit":
+            unit.failures, unit.problem = unit.failures + 1, str(stop)
+            unit.retry_s = self._monotonic() + backoff_s(unit.failures, self._poll_s)
+        self._hand_over(unit, words, failures)
+        return stop
+
+    def _hand_over(self, unit: _Unit, words: Words, failures: Failures) -> None:
+        now_s = self._monotonic()
+        for feeder in unit.feeders:
+            sample = sample_feeder(feeder, words, failures, now_s)
+            self._on_sample(sample)
+            for total, gathered in self._sums_of.get(feeder.id, ()):
+                gathered[feeder.id] = sample
+                if len(gathered) == len(total.sum_of):
+                    self._on_sample(sum_samples(total, [gathered.pop(member) for member in total.sum_of]))
+        if unit.weather and self._on_weather is not None:
+            self._on_weather(sample_weather(unit.weather, words, failures, now_s))
+
+
+def _group(site: SiteConfig) -> dict[Endpoint, list[_Unit]]:
+    buses: defaultdict[Endpoint, dict[int, _Unit]] = defaultdict(dict)
+
+    def unit_at(address: str, unit_id: int) -> _Unit:
+        return buses[parse_endpoint(address)].setdefault(unit_id, _Unit(unit_id))
+
+    for feeder in site.feeders:
+        if feeder.modbus is not None:
+            unit_at(feeder.modbus, feeder.unit).feeders.append(feeder)
+    if site.weather.provider == "modbus" and site.weather.modbus is not None:
+        unit_at(site.weather.modbus, site.weather.unit).weather = site.weather.points
+    for units in buses.values():
+        for unit in units.values():
+            points = [point for feeder in unit.feeders for point in feeder.points]
+            unit.blocks = plan_blocks([*points, *unit.weather.values()])
+    return {endpoint: list(units.values()) for endpoint, units in buses.items()}

@@ -1,0 +1,125 @@
+"""Turning parsed TOML into typed tables, with a message in the file's own terms for whatever does not fit."""
+
+import difflib
+import math
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from ampcast.errors import AmpcastError
+
+Table = TypeVar("Table", bound=msgspec.Struct)
+Place = tuple[str | int, ...]
+
+_TYPE_WORDS = {
+    "str": "text in quotes",
+    "int": "a whole number",
+    "float": "a number",
+    "bool": "true or false",
+    "array": "a list",
+    "object": "a table",
+    "datetime": "a date and time",
+}
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The nearest right word, or all of them where none is near."""
+    choices = list(choices)
+    plain = word.lower()
+    near = [choice for choice in choices if plain and choice.startswith(f"{plain}_")]
+    near = near or difflib.get_close_matches(plain, choices, n=1)
+    return f'did you mean "{near[0]}"?' if near else f"the choices are {', '.join(choices)}"
+
+
+def convert(document: dict[str, Any], kind: type[Table], folder: Path) -> Table:
+    """The document as `kind`, with every path placed under `folder`."""
+    for place, fault in _faults(document, inspect.type_info(kind), ()):
+        raise AmpcastError(_name(document, place) + fault)
+    try:
+        table = msgspec.convert(document, kind, dec_hook=_decode_path)
+    except msgspec.ValidationError as error:
+        fault, _, pointer = str(error).partition(" - at `$")
+        place = tuple(int(index) if index else key for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", pointer))
+        raise AmpcastError(_name(document, place) + _in_plain_words(fault)) from error
+    _anchor(table, folder)
+    return table
+
+
+def _decode_path(kind: type, value: object) -> Path:
+    if not isinstance(value, str) or not value or not value.isprintable():
+        raise ValueError("expected a path in quotes; one with backslashes needs single quotes")
+    return Path(value)
+
+
+def _anchor(value: object, folder: Path) -> object:
+    """Paths are anchored after conversion, so that defaults are too."""
+    if isinstance(value, Path):
+        return folder / (value.expanduser() if value.parts[:1] == ("~",) else value)
+    if isinstance(value, tuple | list):
+        return type(value)(_anchor(item, folder) for item in value)
+    if isinstance(value, msgspec.Struct):
+        for name in value.__struct_fields__:
+            field = getattr(value, name)
+            # A default table is one object for every file that is loaded.
+            field = field.__copy__() if isinstance(field, msgspec.Struct) else field
+            msgspec.structs.force_setattr(value, name, _anchor(field, folder))
+    return value
+
+
+def _faults(value: object, kind: inspect.Type, place: Place) -> Iterator[tuple[Place, str]]:
+    """What msgspec would pass, or would refuse without saying what is right."""
+    if isinstance(value, float) and not math.isfinite(value):
+        yield place, f"{value} is not a usable number"
+    if isinstance(kind, inspect.UnionType):
+        for option in kind.types:
+            yield from _faults(value, option, place)
+    elif isinstance(kind, inspect.LiteralType) and value not in kind.values:
+        words = [choice for choice in kind.values if isinstance(choice, str)]
+        remedy = suggest(value, words) if words and isinstance(value, str) else f"use {_either(kind.values)}"
+        yield place, f"{msgspec.json.encode(value).decode()[:60]} is not allowed; {remedy}"
+    elif isinstance(kind, inspect.VarTupleType | inspect.ListType):
+        if isinstance(value, dict) and len(place) == 1:
+            yield (), f"[{place[0]}] can be repeated, so it needs double brackets: [[{place[0]}]]"
+        for index, item in enumerate(value if isinstance(value, list) else ()):
+            yield from _faults(item, kind.item_type, (*place, index))
+    elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
+        fields = {field.encode_name: field.type for field in kind.fields}
+        for key, item in value.items():
+            if key in fields:
+                yield from _faults(item, fields[key], (*place, key))
+            else:
+                yield place, f"unknown key {msgspec.json.encode(key[:60]).decode()}; {suggest(key, fields)}"
+
+
+def _either(values: Iterable[object]) -> str:
+    return " or ".join(msgspec.json.encode(value).decode() for value in values)
+
+
+def _name(document: dict[str, Any], place: Place) -> str:
+    """A place as its reader would say it, such as `feeder "town", currents.type: `."""
+    if not place:
+        return ""
+    head, *rest = place
+    table = f"[{head}]"
+    if rest and isinstance(index := rest[0], int):
+        entry, rest = document[str(head)][index], rest[1:]
+        label = entry.get("id") if isinstance(entry, dict) else None
+        table = f'{head} "{label}"' if isinstance(label, str) and label.isprintable() else f"{head} number {index + 1}"
+    keys = ".".join(key for key in rest if isinstance(key, str))
+    return f"{table}, {keys}: " if keys else f"{table}: "
+
+
+def _in_plain_words(fault: str) -> str:
+    if missing := re.fullmatch(r"Object missing required field `(\w+)`", fault):
+        return f"`{missing[1]}` is missing; add it"
+    if not fault.startswith("Expected `"):
+        return fault
+
+    def words(match: re.Match[str]) -> str:
+        return " or ".join(_TYPE_WORDS.get(name, name) for name in match[1].split(" | ") if name != "null")
+
+    return re.sub(r"`([^`]+)`", words, fault.replace("Expected", "expected", 1))

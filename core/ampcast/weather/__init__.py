@@ -1,0 +1,1 @@
+"""Weather from web services, placed on the site's grid."""

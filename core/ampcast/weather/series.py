@@ -1,0 +1,98 @@
+"""Weather as interval means on the site's grid."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from ampcast.grid import HOUR_S, Grid
+
+# A little beyond the world records, and beyond what a sensor's own error adds at saturation and at night.
+PLAUSIBLE = {
+    "temperature_c": (-90.0, 60.0),
+    "humidity_pct": (0.0, 105.0),
+    "wind_speed_ms": (0.0, 115.0),
+    "irradiance_wm2": (-20.0, 2000.0),
+}
+
+# Across a longer gap, a straight line would flatten the day's swing.
+MAX_GAP_S = 6 * HOUR_S
+
+
+class Piece(NamedTuple):
+    """A straight stretch of one quantity."""
+
+    start_s: int
+    end_s: int
+    first: float
+    last: float
+
+    def at(self, time_s: float) -> float:
+        return self.first + (self.last - self.first) * (time_s - self.start_s) / (self.end_s - self.start_s)
+
+
+Curves = dict[str, list[Piece]]
+"""For each weather column, its pieces in order of time."""
+
+
+class WeatherSeries(Struct, frozen=True):
+    """Columns are of one length. None is missing."""
+
+    start_s: int
+    step_s: int
+    columns: dict[str, list[float | None]]
+
+    @property
+    def end_s(self) -> int:
+        return self.start_s + self.step_s * max(map(len, self.columns.values()), default=0)
+
+    def rows(self) -> Iterator[tuple[int, dict[str, float]]]:
+        """Each interval's start and values, leaving out whatever is missing."""
+        for index, values in enumerate(zip(*self.columns.values(), strict=True)):
+            if row := {name: value for name, value in zip(self.columns, values, strict=True) if value is not None}:
+                yield self.start_s + index * self.step_s, row
+
+
+def from_instants(name: str, times_s: Sequence[int], values: Sequence[float | None]) -> list[Piece]:
+    """Join spot values by straight lines."""
+    return [
+        Piece(start_s, end_s, first, last)
+        for (start_s, first), (end_s, last) in pairwise(_believable(name, times_s, values))
+        if end_s - start_s <= MAX_GAP_S
+    ]
+
+
+def from_means(name: str, times_s: Sequence[int], values: Sequence[float | None], span_s: int) -> list[Piece]:
+    """Each value is the mean of the span that ends at its time."""
+    return [Piece(end_s - span_s, end_s, value, value) for end_s, value in _believable(name, times_s, values)]
+
+
+def place(curves: Mapping[str, Sequence[Piece]], grid: Grid, start_s: int, end_s: int) -> WeatherSeries:
+    """The mean of each interval from the one that holds `start_s`. One that is not wholly covered is missing."""
+    starts_s = range(grid.floor(start_s), end_s, grid.step_s)
+    columns = {}
+    for name, pieces in curves.items():
+        ends_s = [piece.end_s for piece in pieces]
+        means = [_mean(pieces, bisect_right(ends_s, low_s), low_s, low_s + grid.step_s) for low_s in starts_s]
+        if any(mean is not None for mean in means):
+            columns[name] = means
+    return WeatherSeries(starts_s.start, grid.step_s, columns)
+
+
+def _believable(name: str, times_s: Sequence[int], values: Sequence[float | None]) -> list[tuple[int, float]]:
+    low, high = PLAUSIBLE[name]
+    pairs = zip(times_s, values, strict=True)
+    return [(time_s, value) for time_s, value in pairs if value is not None and low <= value <= high]
+
+
+def _mean(pieces: Sequence[Piece], index: int, start_s: int, end_s: int) -> float | None:
+    area, reached_s = 0.0, start_s
+    while reached_s < end_s:
+        if index == len(pieces) or pieces[index].start_s > reached_s:
+            return None
+        stop_s = min(pieces[index].end_s, end_s)
+        area += pieces[index].at((reached_s + stop_s) / 2) * (stop_s - reached_s)
+        reached_s, index = stop_s, index + 1
+    return round(area / (end_s - start_s), 3)
