@@ -1,0 +1,43 @@
+"""Local time and holidays for a run of intervals."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import date
+from functools import lru_cache
+
+import numpy as np
+
+from ampcast.grid import DAY_S, Grid
+from ampcast.series import Flags, Ints
+
+_EPOCH = date(1970, 1, 1)
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """For each interval: its start on the local clock, in seconds since 1970, and whether that day is a holiday."""
+
+    local_s: Ints
+    holiday: Flags
+
+
+def day_numbers(days: Collection[date]) -> tuple[int, ...]:
+    return tuple((day - _EPOCH).days for day in days)
+
+
+def weekday(local_s: Ints) -> Ints:
+    """Monday is 0."""
+    return (local_s // DAY_S + _EPOCH.weekday()) % 7
+
+
+@lru_cache(maxsize=4)
+def calendar_for(grid: Grid, start_s: int, length: int, holidays: tuple[int, ...]) -> Calendar:
+    """`holidays` are day numbers. The zone is asked once a day, and for each interval only on a day that changes."""
+    times_s = start_s + np.arange(length + grid.per_day) * grid.step_s
+    daily_s = np.array([grid.offset_s(time_s) for time_s in times_s[:: grid.per_day].tolist()])
+    offsets_s = np.repeat(daily_s, grid.per_day)
+    for day in np.flatnonzero(np.diff(daily_s)):
+        span = slice(day * grid.per_day, (day + 1) * grid.per_day)
+        offsets_s[span] = [grid.offset_s(time_s) for time_s in times_s[span].tolist()]
+    local_s = times_s[:length] + offsets_s[:length]
+    return Calendar(local_s, np.isin(local_s // DAY_S, holidays, kind="table" if holidays else None))

@@ -1,0 +1,93 @@
+"""What weather and the day of the week have done to this feeder lately, estimated inside each window.
+
+These estimates are made afresh at every origin, so they follow the seasons with no retraining and serve a feeder
+that the models have never seen.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ampcast.forecasting.profile import Profiled, by_day, fill_gaps, recency
+from ampcast.forecasting.rolling import known_mean
+from ampcast.forecasting.windows import HORIZON_H, WINDOW_H
+from ampcast.series import Floats
+
+WEEK_H = 168
+WEATHER_NAMES = ("temperature", "humidity", "wind", "irradiance", "smoothed temperature")
+
+# These bring each column to about unit size: °C, %, m/s, W/m².
+_CENTRE = np.array([15, 70, 4, 0], np.float32)[:, None]
+_SPREAD = np.array([3, 10, 2, 150], np.float32)[:, None]
+_FEWEST_WEATHER_H = 48
+_RIDGE = 8.0
+
+
+@dataclass(frozen=True)
+class Weather:
+    """Arrays are `(origin, name, hour)` over the window and the horizon, in `WEATHER_NAMES` order, with gaps filled."""
+
+    value: Floats
+    anomaly: Floats
+    """The difference from the same hour's mean over the last week."""
+    known: Floats
+    """1 where recorded, for the four recorded columns."""
+
+
+def prepare_weather(recorded: Floats) -> Weather:
+    """A column with too little past is dropped whole, since nothing can be said of its effect."""
+    known = ~np.isnan(recorded)
+    used = known[..., :WINDOW_H].sum(axis=2) >= _FEWEST_WEATHER_H
+    value = np.where(used[..., None], (recorded - _CENTRE) / _SPREAD, 0)
+    gappy = used & ~known.all(axis=2)
+    if gappy.any():
+        days = by_day(value[gappy])
+        usual = known_mean(days[:, -9:], axis=1)
+        usual = np.where(np.isnan(usual), known_mean(value[gappy])[:, None], usual)[:, None]
+        value[gappy] = (by_day(fill_gaps((days - usual).reshape(len(days), -1))) + usual).reshape(len(days), -1)
+    total = np.cumsum(np.concatenate([value[:, 0, :24], value[:, 0]], axis=1), axis=1)
+    value = np.concatenate([value, (total[:, None, 24:] - total[:, None, :-24]) / 24], axis=1)
+    return Weather(value, _less_last_week(value), (known & used[..., None]).astype(np.float32))
+
+
+def weather_effect(window: Profiled, weather: Weather, unrest: Floats, holiday: Floats) -> Floats:
+    """`(origin, hour)`: the departure that weather explains, over the window and the horizon.
+
+    A robust ridge regression of day-to-day changes, which a load transfer upsets for one day only. `unrest` is
+    `(origin, 24)`, each hour's variability over the day's; it lets sun act at noon and not at night.
+    """
+    effect = np.zeros_like(weather.value[:, 0])
+    used = weather.known.any(axis=(1, 2))
+    if not used.any():
+        return effect
+    value, departure, known = weather.value[used], window.departure[used], window.known[used]
+    centred = value - value[..., WINDOW_H - WEEK_H : WINDOW_H].mean(axis=2, keepdims=True)
+    by_hour = np.tile(unrest[used] - 1, value.shape[2] // 24)[:, None]
+    curves = [np.square(centred[:, 4:]) / 2, np.minimum(centred[:, 2:3], 1)]
+    drivers = np.concatenate([centred, centred * by_hour, *curves], axis=1)
+    calendar = np.stack([np.tile(weekly_effect(departure), WINDOW_H // WEEK_H), holiday[used, :WINDOW_H]], axis=1)
+    inputs = np.concatenate([drivers[..., :WINDOW_H], calendar], axis=1)
+    inputs, change = inputs[..., 24:] - inputs[..., :-24], departure[:, 24:] - departure[:, :-24]
+    evidence = (known[:, 24:] & known[:, :-24]) * recency(WINDOW_H - 24, half_life_h=500)
+    miss = change / 2
+    for _ in range(2):
+        weighted = inputs * (evidence / np.maximum(np.abs(miss), 0.7))[:, None]
+        gram = weighted @ inputs.transpose(0, 2, 1) + _RIDGE * np.eye(inputs.shape[1], dtype=np.float32)
+        slopes = np.linalg.solve(gram, weighted @ change[..., None]).transpose(0, 2, 1)
+        miss = change - (slopes @ inputs)[:, 0]
+    effect[used] = _less_last_week((slopes[..., : drivers.shape[1]] @ drivers)[:, 0])
+    return effect
+
+
+def weekly_effect(departure: Floats) -> Floats:
+    """`(origin, WEEK_H)`: how each hour of the week differs from that hour on other days. Takes three or four weeks."""
+    weeks = departure.reshape(len(departure), -1, 7, 24)
+    weeks = (weeks - weeks.mean(axis=2, keepdims=True)).reshape(len(departure), -1, WEEK_H)
+    trimmed: Floats = (weeks.sum(axis=1) - weeks.max(axis=1) - weeks.min(axis=1)) / (weeks.shape[1] - 2)
+    return trimmed
+
+
+def _less_last_week(hours: Floats) -> Floats:
+    days = by_day(hours)
+    last_week = days[..., -7 - HORIZON_H // 24 : -HORIZON_H // 24, :]
+    return (days - last_week.mean(axis=-2, keepdims=True)).reshape(hours.shape)  # type: ignore[no-any-return]

@@ -1,0 +1,276 @@
+"""The models' inputs: one row for each origin and lead, and the last days as a sequence.
+
+A row has two parts. `departures` are amounts of load that the coming departure might resemble, in units of the
+window's scale, so a model can add them up. `conditions` say how far each should be believed.
+Any change to what these hold needs a new `FEATURES_VERSION`, and new starting weights for the networks.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ampcast.forecasting import analogues
+from ampcast.forecasting.calendar import weekday
+from ampcast.forecasting.effects import (
+    WEATHER_NAMES,
+    WEEK_H,
+    Weather,
+    prepare_weather,
+    weather_effect,
+    weekly_effect,
+)
+from ampcast.forecasting.profile import FADE_PER_HOUR, Profiled, by_day, profile_windows, recency, smooth_day
+from ampcast.forecasting.windows import HORIZON_H, WINDOW_H, Windows
+from ampcast.grid import DAY_S, HOUR_S
+from ampcast.series import Floats
+from ampcast.vmd import MODES, decompose
+
+SEQUENCE_H = 72
+_LARGEST_DEPARTURE = 200.0
+
+Columns = dict[str, Floats]
+"""Named "group: detail". Each is `(origin, 1)`, `(origin, 24)` to repeat daily, or `(origin, HORIZON_H)`."""
+
+
+@dataclass(frozen=True)
+class Features:
+    """A forecast is `profile + scale * departure`, and a model gives that departure."""
+
+    departures: Floats
+    """`(origin, lead, departure)`"""
+    conditions: Floats
+    """`(origin, lead, condition)`"""
+    sequence: Floats
+    """`(origin, channel, SEQUENCE_H)`"""
+    profile: Floats
+    """`(origin, lead)`"""
+    scale: Floats
+    """`(origin, 1)`"""
+    departure_names: tuple[str, ...]
+    condition_names: tuple[str, ...]
+
+    def departure(self, name: str) -> Floats:
+        return self.departures[..., self.departure_names.index(name)]
+
+    def condition(self, name: str) -> Floats:
+        return self.conditions[..., self.condition_names.index(name)]
+
+
+def build_features(windows: Windows, vmd: bool = True) -> Features:
+    window = profile_windows(windows.load)
+    departure = window.departure
+    holiday = windows.holiday.astype(np.float32)
+    weather = prepare_weather(windows.weather)
+    daily_change = departure[:, 24:] - departure[:, :-24]
+    unrest = _unrest(daily_change)
+    weathered = weather_effect(window, weather, unrest, holiday)
+    plain = departure - weathered[:, :WINDOW_H]
+    # The last week is judged by the three before it, so that its own noise is not taken for a pattern.
+    weekly = np.concatenate([weekly_effect(plain[:, :-WEEK_H]), weekly_effect(plain)], axis=1)
+    unexplained = plain[:, -WEEK_H:] - weekly[:, :WEEK_H]
+    shape = (window.profile - window.profile.mean(axis=1, keepdims=True)) / window.scale
+    modes = _modes(departure, shape) if vmd else np.zeros((len(shape), MODES, WEEK_H), np.float32)
+    steps, step_conditions = analogues.latest_step(departure)
+    carried, carry_conditions = analogues.carry_over(daily_change, departure)
+    departures = {
+        **_latest(departure),
+        **_same_hour(departure, shape),
+        **_effect("weather", weathered[:, WINDOW_H - WEEK_H :]),
+        **_effect("weekday", weekly[:, : WEEK_H + HORIZON_H]),
+        **_weekday_extras(weekly[:, WEEK_H:], holiday),
+        **_from_modes(modes, shape * np.float32(vmd)),
+        **steps,
+        **carried,
+        **analogues.reshaping(departure, shape),
+        **analogues.similar_days(window),
+        **analogues.similar_weather(window, weather),
+    }
+    conditions = {
+        **_calendar(windows, holiday),
+        **_character(window, shape, unrest, daily_change, plain, unexplained),
+        **_gaps(window),
+        **_weather(weather),
+        **step_conditions,
+        **carry_conditions,
+        "vmd: in use": np.full_like(window.scale, vmd),
+    }
+    size = np.abs(shape).mean(axis=1)[:, None, None] + 1
+    channels = [np.arcsinh(departure[:, -WEEK_H:]), np.arcsinh(unexplained), window.known[:, -WEEK_H:]]
+    sequence = np.concatenate([np.stack(channels, axis=1), np.arcsinh(modes / size)], axis=1)[..., -SEQUENCE_H:]
+    return Features(
+        np.clip(_rows(departures), -_LARGEST_DEPARTURE, _LARGEST_DEPARTURE),
+        _rows(conditions),
+        np.ascontiguousarray(sequence, np.float32),
+        np.tile(window.profile, HORIZON_H // 24),
+        window.scale,
+        tuple(departures),
+        tuple(conditions),
+    )
+
+
+def _rows(columns: Columns) -> Floats:
+    table = np.empty((len(columns), max(map(len, columns.values())), HORIZON_H // 24, 24), np.float32)
+    for row, values in zip(table, columns.values(), strict=True):
+        row[:] = values.reshape(len(values), -1, min(values.shape[1], 24))
+    return np.ascontiguousarray(table.reshape(len(columns), -1, HORIZON_H).transpose(1, 2, 0))
+
+
+def _mean(hours: Floats, nearest: int, furthest: int) -> Floats:
+    """The mean over hours ago, counted from 1."""
+    length = hours.shape[1]
+    total: Floats = hours[:, length - furthest : length - nearest + 1].sum(axis=1, keepdims=True, dtype=np.float32)
+    return total / np.float32(furthest - nearest + 1)
+
+
+def _unrest(daily_change: Floats) -> Floats:
+    """`(origin, 24)`: how much each hour varies from day to day, over the mean of all hours."""
+    size = by_day(np.minimum(np.abs(daily_change), 6) * recency(daily_change.shape[1], half_life_h=336))
+    slots = smooth_day(size.mean(axis=1)) + np.float32(0.01)
+    return slots / slots.mean(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def _latest(departure: Floats) -> Columns:
+    spans = ((1, 1), (2, 2), (3, 3), (4, 6), (7, 12), (1, 24), (25, 25), (26, 30), (25, 48), (49, 72), (1, 168))
+    columns = {f"latest: hours {near}-{far}": _mean(departure, near, far) for near, far in spans}
+    return columns | {"latest: that hour over the week": by_day(departure)[:, -7:, -1:].mean(axis=1)}
+
+
+def _same_hour(departure: Floats, shape: Floats) -> Columns:
+    days = by_day(departure)
+    return {
+        "same hour: 1 day back": days[:, -1],
+        "same hour: 2 days back": days[:, -2],
+        "same hour: 3 days back": days[:, -3],
+        "same hour: around it 1 day back": (departure[:, -25:-1] + np.c_[departure[:, -23:], departure[:, -1]]) / 2,
+        "same hour: mean of the week": days[:, -7:].mean(axis=1),
+        "same hour: mean of the week before": days[:, -14:-7].mean(axis=1),
+        "same hour: mean of weeks 3-4": days[:, :-14].mean(axis=1),
+        "same hour: a week before": departure[:, -WEEK_H : HORIZON_H - WEEK_H],
+        "same hour: lowest of two weeks": days[:, -14:].min(axis=1),
+        "same hour: highest of two weeks": days[:, -14:].max(axis=1),
+        "same hour: roughness of the profile": smooth_day(shape) - shape,
+        "latest: a week before": _mean(departure, WEEK_H + 1, WEEK_H + 1),
+        "latest: the day a week before": _mean(departure, WEEK_H + 1, WEEK_H + 24),
+        "latest: held flat": (departure[:, -1:] + shape[:, -1:] - shape) / 4,
+    }
+
+
+def _effect(group: str, hours: Floats) -> Columns:
+    """`hours` is the last week and the horizon. The past parts let a model take the effect out of recent load."""
+    past = hours[:, :WEEK_H]
+    return {
+        f"{group}: effect": hours[:, WEEK_H:],
+        f"{group}: effect 1 day back": past[:, -24:],
+        f"{group}: effect 2-3 days back": by_day(past)[:, -3:-1].mean(axis=1),
+        **{f"{group}: effect in hours 1-{far}": _mean(past, 1, far) for far in (1, 6, 24)},
+    }
+
+
+def _weekday_extras(weekly: Floats, holiday: Floats) -> Columns:
+    around = np.concatenate([weekly[:, -3:], weekly[:, : HORIZON_H + 3]], axis=1)
+    days = by_day(weekly)
+    lowest = days.min(axis=1)
+    return {
+        "weekday: effect, smoothed": np.mean([around[:, at : at + HORIZON_H] for at in range(7)], axis=0),
+        "holiday: effect": holiday[:, WINDOW_H:] * (np.tile(lowest, 2) - weekly[:, :HORIZON_H] - 0.5),
+        "holiday: effect 1 day back": holiday[:, WINDOW_H - 24 : WINDOW_H] * (lowest - days[:, -1] - 0.5),
+    }
+
+
+def _modes(departure: Floats, shape: Floats) -> Floats:
+    """`(origin, mode, WEEK_H)`. VMD distorts its window's ends, so a day of profile moves that end past the origin."""
+    ahead = departure[:, -1:] * FADE_PER_HOUR ** np.arange(1, 25, dtype=np.float32)
+    return decompose(np.concatenate([departure[:, -WEEK_H:], ahead], axis=1) + np.tile(shape, 8))[..., :WEEK_H]
+
+
+def _from_modes(modes: Floats, shape: Floats) -> Columns:
+    cycles = modes[:, 1:, -24:].sum(axis=1) - shape
+    return {
+        "vmd: trend now": modes[:, 0, -1:],
+        "vmd: trend's last change": modes[:, 0, -1:] - modes[:, 0, -7:-6],
+        "vmd: cycles now": cycles[:, -1:],
+        "vmd: cycles 1 day back": cycles,
+        "vmd: daily cycle's last change": modes[:, 1, -24:] - modes[:, 1, -48:-24],
+    }
+
+
+def _calendar(windows: Windows, holiday: Floats) -> Columns:
+    lead = np.arange(1, HORIZON_H + 1, dtype=np.float32)[None]
+    local_s = windows.local_s[:, None] + np.arange(HORIZON_H) * HOUR_S
+    angle = (local_s[:, :24] % DAY_S).astype(np.float32) * np.float32(2 * np.pi / DAY_S)
+    day = weekday(local_s)
+    waves = (np.sin, np.cos)
+    return {
+        "lead: log": np.log(lead) - 2.5,
+        "lead: inverse": 3 / lead,
+        "lead: hours": lead / 24 - 1,
+        "lead: second day": (lead > 24).astype(np.float32),
+        "lead: near the origin's hour": np.cos(lead * np.float32(np.pi / 12)),
+        **{f"hour: {wave.__name__} {times}": wave(times * angle) for times in (1, 2, 3) for wave in waves},
+        **{f"hour: origin's {wave.__name__}": wave(angle[:, :1]) for wave in waves},
+        **{f"weekday: {number}": (day == number).astype(np.float32) for number in range(7)},
+        "holiday: that day": holiday[:, WINDOW_H:],
+        "holiday: 1 day back": holiday[:, WINDOW_H - 24 : WINDOW_H],
+        "holiday: now": holiday[:, WINDOW_H - 1 : WINDOW_H],
+        "holiday: a week before": holiday[:, WINDOW_H - WEEK_H : WINDOW_H - WEEK_H + HORIZON_H],
+    }
+
+
+def _character(
+    window: Profiled, shape: Floats, unrest: Floats, daily_change: Floats, plain: Floats, unexplained: Floats
+) -> Columns:
+    """How this feeder behaves: how rough, how persistent, and how much weather and weekday explain."""
+
+    def log_size(values: Floats) -> Floats:
+        return np.log(np.abs(values).mean(axis=1, keepdims=True) + np.float32(0.02))
+
+    def change(hours: Floats, lag: int) -> Floats:
+        return hours[:, lag:] - hours[:, :-lag]
+
+    departure = window.departure
+    swing = np.abs(shape).mean(axis=1, keepdims=True) + np.float32(0.1)
+    return {
+        "shape: at that hour": shape / swing,
+        "shape: now": shape[:, -1:] / swing,
+        "shape: slope": np.arcsinh(shape - np.roll(shape, 1, axis=1)),
+        "shape: swing": np.log(swing),
+        "shape: distance from zero": np.arcsinh(window.profile / window.scale) / 2,
+        "noise: at that hour": np.log(unrest),
+        "noise: now": np.log(unrest[:, -1:]),
+        "noise: that hour this week": np.log(np.abs(by_day(departure)[:, -7:]).mean(axis=1) + np.float32(0.05)),
+        **{f"noise: over {lag} hours": log_size(change(departure[:, -336:], lag)) for lag in (1, 3, 12, 48, 96)},
+        "noise: over a week": log_size(change(departure, WEEK_H)),
+        "noise: hourly, of the last day": log_size(change(departure[:, -25:], 1)),
+        "noise: hourly, of the raw load": log_size(change(departure[:, -168:] + np.tile(shape, 7), 1)),
+        **{f"noise: daily, of the last {hours} hours": log_size(daily_change[:, -hours:]) for hours in (6, 24, 168)},
+        "noise: typical over mean": 2 * log_size(np.sqrt(np.abs(daily_change))) - log_size(daily_change),
+        "noise: skew": np.tanh(departure[:, -336:] / 2).mean(axis=1, keepdims=True) * 4,
+        "noise: this week": log_size(departure[:, -WEEK_H:]),
+        "weather: share left": 4 * (log_size(change(plain, 24)) - log_size(daily_change)),
+        "weather: share left this week": 2 * (log_size(plain[:, -WEEK_H:]) - log_size(departure[:, -WEEK_H:])),
+        "weekday: share left": 3 * (log_size(change(unexplained, 24)) - log_size(change(plain[:, -WEEK_H:], 24))),
+    }
+
+
+def _gaps(window: Profiled) -> Columns:
+    missing = (~window.known).astype(np.float32)
+    return {
+        **{f"gaps: hours 1-{far}": _mean(missing, 1, far) for far in (1, 3, 24, WEEK_H, WINDOW_H)},
+        "gaps: 1 day back": missing[:, -24:],
+        "gaps: a week before": missing[:, -WEEK_H : HORIZON_H - WEEK_H],
+    }
+
+
+def _weather(weather: Weather) -> Columns:
+    columns = {}
+    for at, name in enumerate(WEATHER_NAMES):
+        value, anomaly = weather.value[:, at], np.arcsinh(weather.anomaly[:, at, WINDOW_H - 24 :])
+        columns[f"weather: {name}"] = value[:, WINDOW_H:] / 3
+        columns[f"weather: {name} anomaly"] = anomaly[:, 24:]
+        columns[f"weather: {name} anomaly 1 day back"] = anomaly[:, :24]
+        columns[f"weather: {name} anomaly now"] = anomaly[:, 23:24]
+        if at < weather.known.shape[1]:
+            ahead = np.concatenate([anomaly[:, 22:], anomaly[:, -1:], anomaly[:, -1:]], axis=1)
+            columns[f"weather: {name} anomaly's trend"] = ahead[:, 4:] - ahead[:, :-4]
+            columns[f"weather: {name} known"] = weather.known[:, at, WINDOW_H:]
+    return columns
