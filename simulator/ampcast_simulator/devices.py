@@ -42,7 +42,7 @@ class Device:
     def set_currents(self, *phases_a: float | None) -> None:
         """One current for all phases, or one for each. None is "not available", and negative is reverse flow."""
         feeder = self.feeder
-        registers = feeder and feeder.current_registers
+        registers = feeder.current_registers if feeder else None
         if feeder is None or registers is None:
             raise ValueError("this device measures no currents")
         changed: Words = {}
@@ -60,7 +60,7 @@ class Device:
 
     def set_position(self, closed: bool) -> None:
         """Does nothing where the feeder has no position point."""
-        if point := self.feeder and self.feeder.position:
+        if point := self.feeder.position if self.feeder else None:
             self.words = self.words | self._encode_status(point, point.closed if closed else point.open)
 
     def set_value(self, point: Measurement, value: float | None) -> None:

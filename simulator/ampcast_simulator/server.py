@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Self, cast
 
 from pymodbus.exceptions import ModbusIOException
-from pymodbus.framer import FramerRTU, FramerSocket
+from pymodbus.framer.base import FramerRTU, FramerSocket
 from pymodbus.pdu import ModbusPdu, PDUexception
 
 from ampcast.site.buses import BusKind, Endpoint
@@ -19,7 +19,7 @@ from ampcast.site.registers import BIT_FUNCTIONS, ReadFunction
 from ampcast_agent.modbus.blocks import Block
 from ampcast_agent.modbus.faults import GATEWAY_SILENCE
 from ampcast_simulator.devices import Device
-from ampcast_simulator.faults import Delay, Drop, Garble, Hangup, Refuse
+from ampcast_simulator.faults import Delay, Drop, Fault, Garble, Hangup, Refuse
 
 _ILLEGAL_FUNCTION, _ILLEGAL_ADDRESS = 0x01, 0x02
 _TCP_HEADER_BYTES = 9
@@ -61,6 +61,7 @@ class _Session(asyncio.Protocol):
     def _answer(self, request: ModbusPdu) -> None:
         unit, function = request.dev_id, request.function_code
         device = self._server.devices.get(unit)
+        fault: Fault | None
         if device is None:
             values, fault = None, Refuse(GATEWAY_SILENCE) if self._server.kind == "tcp" else Drop()
         elif function not in (1, 2, 3, 4):

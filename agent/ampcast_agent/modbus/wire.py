@@ -1,6 +1,6 @@
 """Frames and transports: the only module of the agent that uses pymodbus.
 
-Its framers and serial transport are used without its client, which takes a reply with transaction id 0 for the current
+Its framers and messages are used without its client, which takes a reply with transaction id 0 for the current
 one and hides the stray bytes that reveal another master.
 """
 
@@ -13,7 +13,8 @@ import termios
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from pymodbus.framer import FramerRTU, FramerSocket
+import serial
+from pymodbus.framer.base import FramerRTU, FramerSocket
 from pymodbus.pdu import DefinePDU, PDUexception
 from pymodbus.pdu.data_message import (
     PDUreadCoils,
@@ -21,7 +22,6 @@ from pymodbus.pdu.data_message import (
     PDUreadHoldingRegisters,
     PDUreadInputRegisters,
 )
-from pymodbus.transport.serialtransport import create_serial_connection
 
 from ampcast.site.buses import Bus
 from ampcast_agent.modbus.blocks import Block
@@ -41,10 +41,10 @@ _RTU = FramerRTU(False, None)
 _TCP = FramerSocket(False, None)
 _KEPT_BYTES = 2 * FramerRTU.MAX_SIZE
 
-_OPEN_REMEDIES = {
-    errno.ECONNREFUSED: "check the port, that Modbus TCP is enabled, and that the device has a connection to spare",
-    errno.ENOENT: "check that the adapter is plugged in; names under /dev/serial/by-id stay the same across boots",
-    errno.EACCES: "add this user to the port's group, usually dialout",
+_OPEN_FAULTS = {
+    errno.ECONNREFUSED: "refused; check the port, that Modbus is enabled, and that it has a connection to spare",
+    errno.ENOENT: "no such port; check the adapter, and prefer its name under /dev/serial/by-id, which never changes",
+    errno.EACCES: "permission denied; add this user to the port's group, usually dialout",
     errno.EAGAIN: "another program has the port; if that is the agent, stop it first",
 }
 
@@ -112,13 +112,45 @@ def _parse(body: bytes) -> Reply | None:
     return Reply(body[0], kind.function_code, 0, body[2], values)
 
 
+class _SerialPort:
+    """pyserial on the event loop. pymodbus's own transport keeps the port locked when setting it up fails."""
+
+    def __init__(self, bus: Bus, wire: "Wire") -> None:
+        path = bus.endpoint.place
+        # A pseudo-terminal, such as a virtual COM port, has no parity bit and refuses to be given one.
+        parity = "N" if os.path.realpath(path).startswith("/dev/pts/") else bus.parity[0].upper()
+        self._port = serial.Serial(
+            path, bus.baud, parity=parity, stopbits=bus.stop_bits, timeout=0, write_timeout=0, exclusive=True
+        )
+        self._wire, self._loop = wire, asyncio.get_running_loop()
+        self._loop.add_reader(self._port.fileno(), self._read)
+
+    def write(self, frame: bytes) -> None:
+        try:
+            os.write(self._port.fileno(), frame)
+        except OSError:
+            self.close()
+
+    def close(self) -> None:
+        if self._port.is_open:
+            self._loop.remove_reader(self._port.fileno())
+            self._port.close()
+            self._wire.connection_lost(None)
+
+    def _read(self) -> None:
+        try:
+            self._wire.data_received(self._port.read(_KEPT_BYTES))
+        except OSError:
+            self.close()
+
+
 class Wire(asyncio.Protocol):
     """An open connection or serial port, and the bytes heard on it that nobody has taken yet."""
 
     def __init__(self) -> None:
         self.heard = b""
         self.is_open = True
-        self._transport: asyncio.Transport | None = None
+        self._transport: asyncio.Transport | _SerialPort | None = None
         self._waiter: asyncio.Future[bool] | None = None
 
     @classmethod
@@ -126,12 +158,7 @@ class Wire(asyncio.Protocol):
         wire, endpoint, loop = cls(), bus.endpoint, asyncio.get_running_loop()
         try:
             if endpoint.kind == "serial":
-                parity = bus.parity[0].upper()
-                wire._transport, _ = await create_serial_connection(
-                    loop, lambda: wire, endpoint.place, bus.baud, 8, parity, bus.stop_bits
-                )
-                # The transport starts reading on the loop's next turn, and cannot be closed before that.
-                await asyncio.sleep(0)
+                wire._transport = _SerialPort(bus, wire)
             else:
                 # The extra second covers one lost SYN.
                 async with asyncio.timeout(bus.timeout_s + 1):
@@ -178,8 +205,8 @@ def _why_not_open(error: Exception, bus: Bus) -> str:
     if isinstance(error, socket.gaierror):
         return "the host name is not known; check it, or give the IP address"
     code = error.errno if isinstance(error, OSError) else None
-    if code in _OPEN_REMEDIES:
-        return f"{os.strerror(code).lower()}; {_OPEN_REMEDIES[code]}"
+    if code in _OPEN_FAULTS:
+        return _OPEN_FAULTS[code]
     if bus.endpoint.kind == "serial":
         return f"it is no serial port that runs at {bus.baud} baud with parity {bus.parity}; check its [[bus]] table"
     # A dead host gives a timeout or "no route" by turns, and each change of words would be logged.

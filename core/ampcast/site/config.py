@@ -73,8 +73,8 @@ class SiteConfig(Section, frozen=True, kw_only=True):
         self._check_buses()
 
     def _check_buses(self) -> None:
-        addresses = [source.modbus for source in (*self.feeders, self.weather) if source.modbus]
-        used = {str(parse_endpoint(address)) for address in addresses}
+        addresses = [self.weather.modbus, *(feeder.modbus for feeder in self.feeders)]
+        used = {str(parse_endpoint(address)) for address in addresses if address}
         described = [str(bus.endpoint) for bus in self.buses]
         if twice := _repeated(described):
             raise ValueError(f"there are two [[bus]] tables for {twice}; keep one")

@@ -4,6 +4,7 @@ import difflib
 import math
 import re
 from collections.abc import Iterable, Iterator
+from copy import copy
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -65,7 +66,7 @@ def _anchor(value: object, folder: Path) -> object:
         for name in value.__struct_fields__:
             field = getattr(value, name)
             # A default table is one object for every file that is loaded.
-            field = field.__copy__() if isinstance(field, msgspec.Struct) else field
+            field = copy(field) if isinstance(field, msgspec.Struct) else field
             msgspec.structs.force_setattr(value, name, _anchor(field, folder))
     return value
 

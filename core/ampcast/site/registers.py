@@ -1,5 +1,6 @@
 """Where a device keeps a value, and in what form. Addresses are zero-based, as sent on the wire."""
 
+from itertools import pairwise
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -66,7 +67,7 @@ class Currents(Number, frozen=True, kw_only=True):
         if len(self.addresses) not in (1, 2, 3):
             raise ValueError(f"addresses has {len(self.addresses)} entries; give one for each measured phase")
         ordered = sorted(self.addresses)
-        if any(high - low < self.words for low, high in zip(ordered, ordered[1:], strict=False)):
+        if any(high - low < self.words for low, high in pairwise(ordered)):
             raise ValueError(f"addresses {list(self.addresses)} overlap, since a {self.type} takes {self.words} words")
         super().__post_init__()
 

@@ -5,6 +5,7 @@ from typing import Literal
 from urllib.parse import urlsplit
 
 from ampcast.quantities import WEATHER_COLUMNS
+from ampcast.site.agent import is_loopback
 from ampcast.site.buses import check_unit
 from ampcast.site.registers import Measurement, UnitId
 from ampcast.site.section import Section
@@ -12,8 +13,8 @@ from ampcast.site.section import Section
 Provider = Literal["none", "open-meteo", "met-norway", "modbus"]
 
 _KEYS_OF: dict[Provider, tuple[str, ...]] = {
-    "open-meteo": ("url", "archive_url", "api_key_file", "contact"),
-    "met-norway": ("url", "contact"),
+    "open-meteo": ("url", "archive_url", "api_key_file", "contact", "proxy"),
+    "met-norway": ("url", "contact", "proxy"),
     "modbus": ("modbus", *WEATHER_COLUMNS),
 }
 
@@ -24,6 +25,7 @@ class WeatherConfig(Section, frozen=True, kw_only=True):
     archive_url: str | None = None
     api_key_file: Path | None = None
     contact: str | None = None
+    proxy: str | None = None
     modbus: str | None = None
     unit: UnitId = 1
     temperature_c: Measurement | None = None
@@ -34,10 +36,10 @@ class WeatherConfig(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if self.provider == "none":
             return
-        for key in {key for keys in _KEYS_OF.values() for key in keys} - set(_KEYS_OF[self.provider]):
-            if getattr(self, key) is not None:
+        for key in (key for keys in _KEYS_OF.values() for key in keys):
+            if key not in _KEYS_OF[self.provider] and getattr(self, key) is not None:
                 raise ValueError(f'{key} has no use with provider = "{self.provider}"; remove it')
-        for key in ("url", "archive_url"):
+        for key in ("url", "archive_url", "proxy"):
             if getattr(self, key) is not None:
                 self._check_url(key, getattr(self, key))
         if self.contact is not None and not (self.contact.isascii() and self.contact.isprintable()):
@@ -56,7 +58,7 @@ class WeatherConfig(Section, frozen=True, kw_only=True):
         plain = address.isascii() and address.isprintable() and " " not in address
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0 or url.fragment or not plain:
             raise ValueError(f'{key} = "{address}" is not a web address; write it as https://HOST')
-        if self.api_key_file and url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+        if self.api_key_file and key != "proxy" and url.scheme == "http" and not is_loopback(url.hostname):
             raise ValueError(f'{key} = "{address}" would send the API key unencrypted; use https://')
 
     @property

@@ -1,0 +1,49 @@
+"""The live weather forecast, from whichever web service the site file names."""
+
+from typing import NamedTuple
+
+from ampcast.grid import HOUR_S, Grid
+from ampcast.site.config import SiteConfig
+from ampcast.weather import met_norway, open_meteo
+from ampcast.weather.series import Curves, WeatherSeries, place
+from ampcast.weather.web import RETRY_S, WeatherError, get
+
+ATTRIBUTIONS = {
+    "open-meteo": "Weather data by Open-Meteo.com, CC BY 4.0",
+    "met-norway": "Weather data from MET Norway, CC BY 4.0",
+}
+
+
+class WeatherUpdate(NamedTuple):
+    """`series` is None when the last one still stands. `notice` is something that the operator should hear once."""
+
+    series: WeatherSeries | None
+    wait_s: float
+    last_modified: str | None = None
+    notice: str | None = None
+
+
+def fetch_forecast(site: SiteConfig, *, past_days: int = 2, last_modified: str | None = None) -> WeatherUpdate:
+    """Blocks, and raises WeatherError. Pass the last update's `last_modified` only while its series is still held."""
+    weather = site.weather
+    if weather.provider == "open-meteo":
+        reply = get(open_meteo.forecast_url(site, past_days), weather)
+        return WeatherUpdate(_place_all(open_meteo.parse(reply.body), site.grid), HOUR_S)
+    if weather.provider != "met-norway":
+        raise WeatherError(f'provider = "{weather.provider}" is no web service; name one in [weather]')
+    reply = get(met_norway.forecast_url(site), weather, {"If-Modified-Since": last_modified} if last_modified else None)
+    wait_s = met_norway.wait_s(reply.headers)
+    if reply.status == 304 and last_modified:
+        return WeatherUpdate(None, wait_s, last_modified)
+    notice = "MET Norway is retiring this version of its service; upgrade ampcast" if reply.status == 203 else None
+    series = _place_all(met_norway.parse(reply.body), site.grid)
+    return WeatherUpdate(series, wait_s, reply.headers.get("Last-Modified"), notice)
+
+
+def _place_all(curves: Curves, grid: Grid) -> WeatherSeries:
+    filled = [pieces for pieces in curves.values() if pieces]
+    start_s = min((pieces[0].start_s for pieces in filled), default=0)
+    series = place(curves, grid, start_s, max((pieces[-1].end_s for pieces in filled), default=0))
+    if not series.columns:
+        raise WeatherError("the weather service sent no usable value; check latitude and longitude", RETRY_S)
+    return series
