@@ -66,11 +66,17 @@ class Band:
     rows: tuple[tuple[float, ...], ...] = ()
 
     def followed_by(self, forecast: ForecastMessage) -> "Band":
-        """The forecast's band, led by this one's row for the interval before, where the last minutes may lie."""
-        start_s = forecast.origin.timestamp() - forecast.step_s
+        """The forecast's band, led by a row for the interval before it, where the last minutes may lie.
+
+        That row has the new forecast's level, and the step between the two intervals that this band expected.
+        """
+        origin_s, step_s = forecast.origin.timestamp(), forecast.step_s
         rows = tuple(point.quantiles for point in forecast.points)
-        before = self._rows_at(start_s + forecast.step_s / 2)
-        return Band(start_s, forecast.step_s, (*(before or rows)[:1], *rows) if rows else ())
+        if not rows:
+            return Band()
+        before, first = self._rows_at(origin_s - step_s), self._rows_at(origin_s)
+        rise_a = first[0][MEDIAN] - before[0][MEDIAN] if before and first else 0.0
+        return Band(origin_s - step_s, step_s, (tuple(load_a - rise_a for load_a in rows[0]), *rows))
 
     def is_left_by(self, minutes: Sequence[Minute]) -> bool:
         """Whether every minute lies well outside p05 to p95, on the same side."""
@@ -85,7 +91,7 @@ class Band:
             for minute in minutes
         )
         # Transferred customers bring their own daily peak, so load scales. A ratio to a load near zero means nothing.
-        if 0 < measured_a <= expected_a * _LARGEST_SCALE and all(row[0] >= 0 for row in self.rows):
+        if 0 < measured_a <= expected_a * _LARGEST_SCALE and all(row[0] >= 0 for row in self.rows[1:]):
             scale, shift_a = measured_a / expected_a, 0.0
         else:
             scale, shift_a = 1.0, measured_a - expected_a

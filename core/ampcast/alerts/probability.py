@@ -52,4 +52,5 @@ def _chance_below(quantiles: Sequence[Current], load: Current) -> Current:
 
 
 def _clip(value: Current, low: float, high: float) -> Current:
-    return value * ((value >= low) & (value <= high)) + low * (value < low) + high * (value > high)
+    clipped: Current = value * ((value >= low) & (value <= high)) + low * (value < low) + high * (value > high)
+    return clipped

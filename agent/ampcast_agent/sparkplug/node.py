@@ -1,0 +1,119 @@
+"""The edge node's own connection to the broker. MQTT allows one will, and the agent's is taken."""
+
+import contextlib
+import logging
+import threading
+import time
+from collections.abc import Callable
+
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.enums import MQTTErrorCode
+
+from ampcast.broker import connect, make_client
+from ampcast.errors import AmpcastError
+from ampcast.messages.catalogue import Published
+from ampcast.site.config import SiteConfig
+from ampcast.site.limits import SparkplugSettings
+from ampcast_agent.sparkplug.payload import asks_for_rebirth
+from ampcast_agent.sparkplug.session import Packet, Session
+
+log = logging.getLogger(__name__)
+
+_TICK_S = 0.2
+_LONGEST_RETRY_S = 30.0
+_REBIRTH_GAP_S = 1.0
+_MOST_WAITING = 2000
+_LARGEST_COMMAND_BYTES = 16_384
+
+
+class SparkplugNode:
+    """Only its own thread touches the connection. Nothing is kept for later: a birth carries the latest values."""
+
+    def __init__(self, config: SiteConfig, now: Callable[[], float]) -> None:
+        settings = config.sparkplug or SparkplugSettings()
+        self._mqtt, self._now = config.mqtt, now
+        self._client_id = f"{config.mqtt.client_id or f'ampcast-{config.site.id}'}-sparkplug"
+        self._bd_seq_path = config.agent.state_dir / "sparkplug-bdseq"
+        self._session = Session(settings.group, settings.node or config.site.id, (each.id for each in config.feeders))
+        self._lock = threading.Lock()
+        self._waiting: list[Packet] = []
+        self._birth_due = True
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="sparkplug", daemon=True)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def offer(self, message: Published) -> None:
+        with self._lock:
+            self._waiting += self._session.update(message, self._now())
+            if self._birth_due or len(self._waiting) > _MOST_WAITING:
+                self._waiting, self._birth_due = [], True
+
+    def stop(self) -> None:
+        self._stopping.set()
+        if self._thread.is_alive():
+            self._thread.join(1.0)
+
+    def _run(self) -> None:
+        bd_seq, retry_s, last_problem = self._next_bd_seq(), 1.0, None
+        while not self._stopping.is_set():
+            try:
+                # A new client each time, since paho's own reconnection would repeat the old will.
+                client = make_client(self._mqtt, self._client_id)
+                client.will_set(*self._session.death(bd_seq, self._now()), qos=1, retain=False)
+                connect(client, self._mqtt, max_packet_bytes=_LARGEST_COMMAND_BYTES)
+            except (AmpcastError, OSError) as error:
+                if str(error) != last_problem:
+                    log.warning("Sparkplug: %s", error)
+                last_problem, retry_s = str(error), min(2 * retry_s, _LONGEST_RETRY_S)
+            else:
+                log.info("Sparkplug: connected as %s", self._session.topic("NBIRTH"))
+                with contextlib.suppress(OSError):
+                    self._bd_seq_path.write_text(str(bd_seq))
+                self._serve(client, bd_seq)
+                bd_seq, retry_s, last_problem = (bd_seq + 1) % 256, 1.0, None
+            self._stopping.wait(retry_s)
+
+    def _next_bd_seq(self) -> int:
+        """It rises across restarts too, or the late will of a killed agent could end its successor's session."""
+        try:
+            return (int(self._bd_seq_path.read_text()) + 1) % 256
+        except (OSError, ValueError):
+            return 0
+
+    def _serve(self, client: Client, bd_seq: int) -> None:
+        client.on_message = self._on_command
+        client.subscribe(self._session.topic("NCMD"), qos=1)
+        self._birth_due, born_s = True, -_REBIRTH_GAP_S
+        while client.loop(_TICK_S) == MQTTErrorCode.MQTT_ERR_SUCCESS:
+            is_stopping = self._stopping.is_set()
+            with self._lock:
+                if self._birth_due:
+                    self._waiting = []
+                    if time.monotonic() - born_s >= _REBIRTH_GAP_S:
+                        self._waiting = self._session.births(bd_seq, self._now())
+                        self._birth_due, born_s = False, time.monotonic()
+                packets, self._waiting = self._waiting, []
+            for topic, payload in packets:
+                client.publish(topic, payload)
+            if is_stopping:
+                self._leave(client, bd_seq)
+                return
+        self._birth_due = True
+        log.warning("Sparkplug: the connection to the broker was lost")
+
+    def _leave(self, client: Client, bd_seq: int) -> None:
+        """A clean disconnection cancels the will, so it comes only after the death is acknowledged."""
+        death = client.publish(*self._session.death(bd_seq, self._now()), qos=1)
+        deadline_s = time.monotonic() + 0.5
+        while death.rc == client.loop(0.05) == MQTTErrorCode.MQTT_ERR_SUCCESS and time.monotonic() < deadline_s:
+            if death.is_published():
+                client.disconnect()
+                return
+        if link := client.socket():
+            link.close()
+
+    def _on_command(self, client: Client, userdata: object, message: MQTTMessage) -> None:
+        if len(message.payload) <= _LARGEST_COMMAND_BYTES and asks_for_rebirth(message.payload):
+            self._birth_due = True

@@ -1,0 +1,135 @@
+import contextlib
+import subprocess
+import sys
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ampcast.grid import utc_time
+from ampcast.site.config import parse_site
+from ampcast_agent.sparkplug.node import SparkplugNode
+from ampcast_agent.sparkplug.payload import asks_for_rebirth
+from tests.support.messages import MIDNIGHT_S, a_forecast, a_reading, a_status, an_alert
+from tests.support.mosquitto import wait_until
+
+SITE = """
+site = {{ id = "riverside", timezone = "UTC" }}
+agent.state_dir = "."
+mqtt = {{ url = "{url}", version = "{version}" }}
+sparkplug.group = "grid"
+feeder = [{{ id = "town" }}, {{ id = "mill" }}]
+"""
+COMMAND_TOPIC = "spBv1.0/grid/NCMD/riverside"
+
+
+@pytest.fixture
+def host(broker):
+    return broker.subscribe("spBv1.0/#")
+
+
+@pytest.fixture
+def start_node(broker, host, tmp_path):
+    with contextlib.ExitStack() as stack:
+
+        def start(version="5"):
+            node = SparkplugNode(parse_site(SITE.format(url=broker.url, version=version), tmp_path), lambda: MIDNIGHT_S)
+            stack.callback(node.stop)
+            births = count(host, "DBIRTH")
+            node.start()
+            seen(host, "DBIRTH", births + 2)
+            return node
+
+        yield start
+
+
+def count(host, verb):
+    return sum(f"/{verb}/" in each.topic for each in list(host.received))
+
+
+def seen(host, verb, times):
+    wait_until(lambda: count(host, verb) >= times, what=f"{times} of {verb}")
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_a_whole_life_decodes_as_the_specification_asks(start_node, host, broker, pysparkplug, version):
+    node = start_node(version)
+    node.offer(a_status(model="5f0c"))
+    node.offer(a_forecast([-120.5, 410] + [200] * 46))
+    node.offer(an_alert("warning", probability=0.6, expected_at=utc_time(MIDNIGHT_S + 3600)))
+    for amps in [*range(300), 299, None]:
+        node.offer(a_reading(amps))
+    seen(host, "DDATA", 303)
+    node.stop()
+    seen(host, "NDEATH", 1)
+
+    birth, town, mill, status, forecast, alert, *readings, death = packets = pysparkplug.decode(host.received)
+    assert [packet["seq"] for packet in packets[:-1]] == [n % 256 for n in range(307)]
+    assert (birth["verb"], birth["group"], birth["node"], mill["device"]) == ("NBIRTH", "grid", "riverside", "mill")
+    assert birth["values"]["Node Control/Rebirth"] is False
+    assert (death["verb"], death["values"], birth["values"]["bdSeq"]) == ("NDEATH", {"bdSeq": 0}, 0)
+    assert death["types"]["bdSeq"] == birth["types"]["bdSeq"] == "INT64"
+    assert set(town["values"].values()) == {None}
+    assert status["types"].items() <= birth["types"].items()
+    assert all(data["types"].items() <= town["types"].items() for data in (forecast, alert, *readings))
+    assert status["values"]["Model"] == "5f0c"
+    assert forecast["values"]["Forecast/P50"] == [-120.5, 410] + [200] * 46
+    assert (forecast["values"]["Peak/Amps"], forecast["values"]["Peak/Time"]) == (410, MIDNIGHT_S + 3600)
+    assert (forecast["values"]["Forecast/Next"], forecast["values"]["Forecast/Step Seconds"]) == (-120.5, 3600)
+    assert forecast["stamps"] == [MIDNIGHT_S * 1000]
+    assert (alert["values"]["Alert/State"], alert["values"]["Alert/Probability"]) == ("warning", 0.6)
+    assert [reading["values"]["Load/Amps"] for reading in readings] == [*range(300), None]
+
+    late = broker.subscribe("spBv1.0/#")
+    late.publish("spBv1.0/marker", b"x")
+    assert wait_until(lambda: late.received)[0].topic == "spBv1.0/marker"
+
+
+def test_a_rebirth_resends_every_birth_with_the_latest_values(start_node, host, pysparkplug):
+    node, commands = start_node(), pysparkplug.commands()
+    assert [asks_for_rebirth(commands[name]) for name in ("rebirth", "no", "reboot")] == [True, False, False]
+    node.offer(a_reading(210.5))
+    seen(host, "DDATA", 1)
+    for payload in (b"\xff" * 40, commands["rebirth"][:-3], commands["rebirth"]):
+        host.publish(COMMAND_TOPIC, payload)
+    seen(host, "DBIRTH", 4)
+    birth, town, mill = pysparkplug.decode(host.received[-3:])
+    assert (birth["verb"], birth["seq"], birth["values"]["bdSeq"], mill["seq"]) == ("NBIRTH", 0, 0, 2)
+    assert town["values"]["Load/Amps"] == 210.5
+
+
+def test_a_lost_meter_is_a_device_death_after_its_alert(start_node, host, pysparkplug):
+    node = start_node()
+    for message in (an_alert("overload", condition="lost"), a_reading(None), a_reading(90), an_alert("watch")):
+        node.offer(message)
+    seen(host, "DBIRTH", 3)
+    alert, death, birth = pysparkplug.decode(host.received[3:])
+    assert (alert["values"]["Alert/State"], death["verb"], death["seq"]) == ("overload", "DDEATH", 4)
+    assert (birth["values"]["Load/Amps"], birth["values"]["Alert/State"]) == (90, "watch")
+
+
+def test_each_connection_has_its_own_will_even_across_a_kill(start_node, host, broker, pysparkplug, tmp_path):
+    (tmp_path / "site.toml").write_text(SITE.format(url=broker.url, version="5"))
+    code = (
+        "import sys, time; from ampcast.site.config import load_site; from ampcast_agent.sparkplug.node import *;"
+        "SparkplugNode(load_site(sys.argv[1]), time.time).start(); time.sleep(300)"
+    )
+    with subprocess.Popen([sys.executable, "-c", code, tmp_path / "site.toml"]) as process:
+        try:
+            seen(host, "DBIRTH", 2)
+            broker.restart()
+            seen(host, "DBIRTH", 4)
+            deaths = count(host, "NDEATH")
+        finally:
+            process.kill()
+    seen(host, "NDEATH", deaths + 1)
+    start_node()
+    lives = [
+        (each["verb"], each["values"]["bdSeq"]) for each in pysparkplug.decode(host.received) if not each["device"]
+    ]
+    assert [lives[0], *lives[-3:]] == [("NBIRTH", 0), ("NBIRTH", 1), ("NDEATH", 1), ("NBIRTH", 2)]
+
+
+@given(st.binary(max_size=60))
+def test_junk_is_no_command(payload):
+    assert not asks_for_rebirth(payload)

@@ -1,0 +1,95 @@
+"""Believable messages for tests of whatever receives them."""
+
+import math
+
+MIDNIGHT_S = 1_772_409_600  # 2026-03-02 00:00 UTC
+
+
+def rows_around(medians, spread=0.1):
+    return [[median + abs(median) * spread * z for z in (-1.3, -1, 0, 1, 1.3)] for median in medians]
+
+
+def daily_load(start_s, count, peak_a, step_s=3600):
+    """Peaks at 16:00 UTC."""
+    return [
+        peak_a * (0.75 + 0.25 * math.cos(((start_s + n * step_s) / 3600 - 16) * math.pi / 12)) for n in range(count)
+    ]
+
+
+def limits_of(rating_a):
+    from zoneinfo import ZoneInfo
+
+    from ampcast.site.limits import Limits
+
+    return Limits(ZoneInfo("UTC"), rating_a and float(rating_a))
+
+
+def a_forecast(medians, origin_s=MIDNIGHT_S, *, rating_a=400, spread=0.1, **changes):
+    from ampcast.messages.compose import forecast_message
+
+    defaults = {
+        "site": "riverside",
+        "feeder": "town",
+        "issued_s": origin_s,
+        "origin_s": origin_s,
+        "step_s": 3600,
+        "quantiles": rows_around(medians, spread),
+        "unit": "A",
+        "model": "5f0c2a91d3e4",
+        "grade": "good",
+        "limits": limits_of(rating_a),
+    }
+    return forecast_message(**defaults | changes)
+
+
+def a_reading(amps, time_s=MIDNIGHT_S, **changes):
+    from ampcast.grid import utc_time
+    from ampcast.messages.reading import ReadingMessage
+
+    defaults = {"site": "riverside", "feeder": "town", "time": utc_time(time_s), "span_s": 60}
+    quality = "missing" if amps is None else "good"
+    return ReadingMessage(
+        **defaults | {"amps": amps, "peak_a": amps, "phases_a": (amps,) * 3, "quality": quality} | changes
+    )
+
+
+def an_alert(state, time_s=MIDNIGHT_S, **changes):
+    from ampcast.grid import utc_time
+    from ampcast.messages.alert import AlertMessage
+
+    times = {"issued_at": utc_time(time_s), "since": utc_time(time_s), "valid_until": utc_time(time_s + 1800)}
+    return AlertMessage(**{"site": "riverside", "feeder": "town", "state": state, "limit_a": 400} | times | changes)
+
+
+def a_status(time_s=MIDNIGHT_S, **changes):
+    from ampcast.grid import utc_time
+    from ampcast.messages.status import StatusMessage
+
+    times = {"issued_at": utc_time(time_s), "valid_until": utc_time(time_s + 900)}
+    defaults = {"site": "riverside", "online": True, "health": "ok", "timezone": "Africa/Nairobi"}
+    return StatusMessage(**defaults | times | changes)
+
+
+def a_history(means_a, end_s=MIDNIGHT_S, *, rating_a=400, **changes):
+    """Forecasts that missed by a few percent."""
+    from ampcast.grid import Grid
+    from ampcast.messages.compose import history_message
+
+    def scaled(share, miss=0.0):
+        return [mean_a and mean_a * (share + miss * math.sin(n / 3)) for n, mean_a in enumerate(means_a)]
+
+    defaults = {
+        "site": "riverside",
+        "feeder": "town",
+        "issued_s": end_s,
+        "grid": Grid("Africa/Nairobi"),
+        "start_s": end_s - 3600 * len(means_a),
+        "mean_a": means_a,
+        "peak_a": scaled(1.04),
+        "latest_p50": scaled(1, 0.01),
+        "day_ahead_p10": scaled(0.93, 0.05),
+        "day_ahead_p50": scaled(1, 0.05),
+        "day_ahead_p90": scaled(1.07, 0.05),
+        "limits": limits_of(rating_a),
+    }
+    return history_message(**defaults | changes)
