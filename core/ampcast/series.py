@@ -1,6 +1,6 @@
 """Load and weather on the grid."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -53,6 +53,12 @@ class History:
             {name: _cut(values, first, load_stop) for name, values in self.load.items()},
             {name: _cut(values, first, weather_stop) for name, values in self.weather.items()},
         )
+
+    def only(self, feeders: Collection[str], weather: Collection[str] | None = None) -> "History":
+        """These feeders, empty where unknown, and these weather columns or all of them."""
+        load = {name: self.load.get(name, np.empty(0)) for name in feeders}
+        kept = {name: values for name, values in self.weather.items() if weather is None or name in weather}
+        return History(self.grid, self.start_s, load, kept)
 
     def over(self, older: "History") -> "History":
         """Both histories as one. Where both have a value, this one's wins."""

@@ -20,6 +20,7 @@ WINDOW_H = WINDOW_DAYS * 24
 HORIZON_H = HORIZON_S // HOUR_S
 
 # Values outside these ranges come from a broken sensor or a wrong unit, and count as missing.
+_LARGEST_LOAD = 1e12
 _PLAUSIBLE_WEATHER = np.array([(-70, 65), (0, 105), (0, 80), (-20, 1600)])
 
 
@@ -52,7 +53,8 @@ class FeederSeries:
     @classmethod
     def of(cls, history: History, feeder: str, signed: bool, holidays: tuple[int, ...] = ()) -> "FeederSeries":
         grid, load = history.grid, history.load[feeder]
-        load = np.where(np.isfinite(load), load, np.nan)
+        # Single precision is what a bundle carries, so the same reading gives the same forecast from either source.
+        load = np.where(np.abs(load) < _LARGEST_LOAD, load, np.nan).astype(np.float32).astype(np.float64)
         absent = np.full(len(load), np.nan)
         weather = np.array([history.weather.get(name, absent) for name in WEATHER_COLUMNS], np.float32)
         weather[(weather < _PLAUSIBLE_WEATHER[:, :1]) | (weather > _PLAUSIBLE_WEATHER[:, 1:])] = np.nan
@@ -63,6 +65,8 @@ class FeederSeries:
         """`origins` are positions in this series."""
         past = np.minimum(self._rows(origins, -WINDOW_H, 0), origins[:, None] - 1)
         trusted = self.findings.doubted_from[past] > origins[:, None]
+        # A window of nothing but doubted readings is still better than none.
+        trusted |= ~(trusted & ~np.isnan(self.load[past])).any(axis=1, keepdims=True)
         intervals = np.where(trusted, self.load[past], np.nan).astype(np.float32)
         rows = np.concatenate([past, self._rows(origins, 0, HORIZON_H)], axis=1)
         return Windows(
@@ -72,6 +76,10 @@ class FeederSeries:
             self.calendar.holiday[rows[:, :: self.per_hour]],
             self.calendar.local_s[origins],
         )
+
+    def latest(self, origins: Ints) -> Floats:
+        """The interval before each origin, NaN where that origin has reason to doubt it."""
+        return np.where(self.findings.doubted_from[origins - 1] > origins, self.load[origins - 1], np.nan)
 
     def targets(self, origins: Ints) -> Floats:
         """`(origin, HORIZON_H)`: the load that followed, NaN where it says nothing about demand. For training only."""

@@ -1,0 +1,127 @@
+"""Learning on the device, from the forecaster's own errors: member weights, a linear correction and the bands' widths.
+
+Each is kept at a few leads and interpolated between them. Errors at neighbouring leads are nearly the same, and
+the state stays a few kilobytes, which matters on an SD card.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from ampcast.forecasting.proposals import Proposals
+from ampcast.quantities import QUANTILE_LEVELS
+from ampcast.series import Floats, Ints
+
+_KNOTS_H = (1, 2, 4, 9, 24, 48)
+_SIDES = np.array([-1.0, -1.0, 1.0, 1.0])
+_OUTSIDE = np.array([min(level, 1 - level) for level in QUANTILE_LEVELS if level != 0.5])
+CORRECTIONS = 4
+
+# Each rate is for an hour of evidence.
+_WEIGHT_RATE = 0.05
+_CORRECTION_RATE = 0.001
+_WIDTH_RATE = 0.03
+_FORGETTING = 1 / (30 * 24)
+_WIDEST = np.log(6)
+
+
+@cache
+def knot_leads(per_hour: int) -> Ints:
+    """The leads, in steps from 1, at which things are learned."""
+    return np.unique([1, *(hours * per_hour for hours in _KNOTS_H)])
+
+
+@cache
+def _interpolation(per_hour: int) -> Floats:
+    """`(lead, knot)`, linear in the logarithm of the lead."""
+    knots = np.log(knot_leads(per_hour))
+    leads = np.log(np.arange(1, knot_leads(per_hour)[-1] + 1))
+    return np.stack([np.interp(leads, knots, unit) for unit in np.eye(len(knots))], axis=1)
+
+
+@dataclass(frozen=True)
+class Start:
+    """Where learning starts and what it drifts back to, found in validation."""
+
+    log_weights: Floats
+    """`(knot, member)`"""
+    log_widths: Floats
+    """`(knot, 4)`"""
+
+    @classmethod
+    def even(cls, per_hour: int, members: int) -> "Start":
+        knots = len(knot_leads(per_hour))
+        return cls(np.zeros((knots, members)), np.zeros((knots, len(_SIDES))))
+
+
+class Learner:
+    """One feeder's learning state. All of it lies in `memory`, so that storing that array stores the learner."""
+
+    def __init__(self, start: Start, per_hour: int) -> None:
+        self._start, self._per_hour = start, per_hour
+        self._leads = knot_leads(per_hour)
+        self._first_slots = np.cumsum(self._leads) - self._leads
+        knots, members = start.log_weights.shape
+        self._cuts = np.cumsum([members, CORRECTIONS, len(_SIDES)])
+        learned, width = knots * self._cuts[-1], self._cuts[-1] + 1
+        self.memory = np.zeros(1 + learned + self._leads.sum() * width, np.float32)
+        self._last_miss = self.memory[:1]
+        self._learned = self.memory[1 : 1 + learned].reshape(knots, -1)
+        # Forecasts that wait for their truth, in a ring for each knot: members, corrections, reach, median.
+        self._waiting = self.memory[1 + learned :].reshape(-1, width)
+        self._home = np.concatenate([start.log_weights, np.zeros((knots, CORRECTIONS)), start.log_widths], axis=1)
+        self._learned[:] = self._home
+        self.forget_waiting()
+
+    def forget_waiting(self) -> None:
+        """After a break in the run of origins, the waiting forecasts no longer line up with their intervals."""
+        self._waiting[:] = np.nan
+        self._last_miss[:] = 0
+
+    def run(self, proposals: Proposals, latest: Floats, first_step: int, repeat: bool = False) -> Floats:
+        """`(origin, lead, quantile)` for consecutive origins, learning at each from the interval just before it.
+
+        `latest` is that interval's load. `first_step` numbers the first origin, and `repeat` says that this learner
+        has already learned from it.
+        """
+        quantiles = np.empty((*proposals.reach.shape[:2], len(QUANTILE_LEVELS)))
+        for at in range(len(quantiles)):
+            slots = self._first_slots + (first_step + at) % self._leads
+            if at or not repeat:
+                self._learn(self._waiting[slots].astype(np.float64), latest[at])
+            self._issue(proposals, at, slots, quantiles[at])
+        return np.sort(quantiles)
+
+    def _issue(self, proposals: Proposals, at: int, slots: Ints, quantiles: Floats) -> None:
+        members, corrected, _ = self._cuts
+        learned = _interpolation(self._per_hour) @ self._learned
+        medians, reach = proposals.medians[at], proposals.reach[at] * np.exp(learned[:, corrected:])
+        weights = np.exp(learned[:, :members])
+        blend = (weights * medians).sum(axis=1) / weights.sum(axis=1)
+        row = np.empty((len(blend), self._waiting.shape[1]))
+        spread = (reach[:, 1] + reach[:, 2]) / 2 + 1e-12
+        row[:, :members] = medians - blend[:, None]
+        row[:, members : members + 2] = proposals.baselines[at] - blend[:, None]
+        row[:, members + 2] = self._last_miss
+        row[:, members + 3] = spread / 2
+        # Bounded, so that a correction learned on ordinary days cannot undo the models on an extraordinary one.
+        row[:, :corrected] = np.clip(row[:, :corrected] / spread[:, None], -2, 2)
+        median = blend + spread * (row[:, members:corrected] * learned[:, members:corrected]).sum(axis=1)
+        row[:, corrected:-1], row[:, -1] = reach, median
+        edges = median[:, None] + _SIDES * reach
+        quantiles[:, :2], quantiles[:, 2], quantiles[:, 3:] = edges[:, :2], median, edges[:, 2:]
+        self._waiting[slots] = row[self._leads - 1]
+
+    def _learn(self, due: Floats, actual: float) -> None:
+        """Gradient steps on the absolute error, and adaptive conformal steps (Gibbs and Candès, 2021) on the widths."""
+        members, corrected, _ = self._cuts
+        miss = actual - due[:, -1:]
+        self._last_miss[:] = 0 if np.isnan(miss[0, 0]) else miss[0, 0]
+        step = due[:, :-1] * np.sign(miss)
+        step[:, :members] *= _WEIGHT_RATE
+        step[:, members:corrected] *= _CORRECTION_RATE
+        step[:, :corrected] -= _FORGETTING * (self._learned - self._home)[:, :corrected]
+        step[:, corrected:] = _WIDTH_RATE * ((_SIDES * miss > due[:, corrected:-1]) - _OUTSIDE)
+        moved = self._learned + np.where(np.isnan(miss), 0, step) / self._per_hour
+        self._learned[:] = np.clip(moved, self._home - _WIDEST, self._home + _WIDEST)

@@ -1,0 +1,47 @@
+"""Why a forecast should be doubted. A forecast with no reason against it is good."""
+
+import numpy as np
+
+from ampcast.forecasting.features import Features
+from ampcast.forecasting.windows import WINDOW_H, FeederSeries, Windows
+from ampcast.quantities import Grade
+from ampcast.series import Flags, Ints
+
+FEWEST_MODEL_H = 72
+"""With fewer trusted hours in the window, the forecast falls back to the profile."""
+
+_FEWEST_GOOD_H = 168
+_FALLBACK_REASONS = ("no_model", "no_readings", "too_little_history")
+
+
+def enough_for_models(windows: Windows) -> Flags:
+    enough: Flags = (~np.isnan(windows.load)).sum(axis=1) >= FEWEST_MODEL_H
+    return enough
+
+
+def find_doubts(
+    series: FeederSeries, origins: Ints, windows: Windows, features: Features, weather_used: Flags
+) -> dict[str, Flags]:
+    """For each reason, the origins that it holds for. `weather_used` marks the columns that the models expect."""
+    known = ~np.isnan(windows.load)
+    enough, last = enough_for_models(windows), origins - 1
+    unread = np.isnan(series.load[last[:, None] - np.arange(2 * series.per_hour)]).all(axis=1)
+    weather_missing = np.isnan(windows.weather[:, weather_used, WINDOW_H:]).mean(axis=2) > 0.25
+    latest = np.min([np.abs(features.departure(f"latest: hours {hour}-{hour}")[:, 0]) for hour in (1, 2)], axis=0)
+    level = np.abs(features.profile).mean(axis=1) / features.scale[:, 0]
+    return {
+        "too_little_history": ~enough,
+        "short_history": enough & (known.sum(axis=1) < _FEWEST_GOOD_H),
+        "stale_readings": unread,
+        "gaps": enough & ~unread & (known[:, -24:].mean(axis=1) < 0.5),
+        "no_current": series.findings.trip[last],
+        "stuck_meter": series.findings.stuck[last] & (series.findings.doubted_from[last] <= origins),
+        "level_change": enough & (latest > np.maximum(6, 0.2 * level)),
+        "no_weather": weather_missing.any(axis=1),
+    }
+
+
+def grade(reasons: tuple[str, ...]) -> Grade:
+    if any(reason in _FALLBACK_REASONS for reason in reasons):
+        return "fallback"
+    return "degraded" if reasons else "good"
