@@ -4,13 +4,15 @@ import os
 from pathlib import Path
 
 
-def write_durably(path: Path, content: bytes) -> None:
-    """Replace the file, and return only once the storage holds it."""
+def write_durably(path: Path, content: bytes, mode: int | None = None) -> None:
+    """Replace the file, and return only once the storage holds it. `mode` overrides the umask."""
     partial = path.with_name(f"{path.name}.partial")
     # A leftover is removed, not opened: root may be writing into a folder where another user could have put a link.
     partial.unlink(missing_ok=True)
     try:
         with partial.open("xb") as file:
+            if mode is not None:
+                os.fchmod(file.fileno(), mode)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -17,7 +17,7 @@ Counter = Annotated[int, Meta(ge=0, le=2**53)]
 Result = Literal["receiving", "checking", "active", "unchanged", "rolled_back", "refused", "withdrawn"]
 Cause = Literal[
     "unsigned", "untrusted-key", "tampered", "truncated", "oversized", "replayed", "other-site", "counter-leap",
-    "bad-bundle", "misfit", "self-test", "no-previous", "superseded", "storage", "failed", "worse",
+    "bad-bundle", "misfit", "self-test", "no-previous", "superseded", "failed", "worse",
 ]  # fmt: skip
 
 
@@ -64,6 +64,7 @@ class Order(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     counter: Counter
     parcel: Annotated[Parcel | None, Meta(description="The model to make active; null returns to the previous one.")]
     sender: Annotated[Label, Meta(description="The user and workstation, for the audit log.")] = ""
+    nonce: Annotated[Label, Meta(description="Random, so that an old answer never passes for a new order's.")] = ""
 
 
 class SignedOrder(Message, frozen=True, kw_only=True):
@@ -94,6 +95,26 @@ class Outcome(Struct, frozen=True, kw_only=True):
     def is_final(self) -> bool:
         return self.result not in ("receiving", "checking")
 
+    @property
+    def is_success(self) -> bool:
+        return self.result in ("active", "unchanged", "rolled_back")
+
+    @property
+    def summary(self) -> str:
+        match self.result:
+            case "active":
+                return f"model {self.model} is active"
+            case "unchanged":
+                return f"model {self.model} is active already, so nothing was changed"
+            case "rolled_back":
+                return f"model {self.model} is active again"
+            case "refused":
+                return f"the order was refused ({self.cause}): {self.reason}"
+            case "withdrawn":
+                return f"model {self.model} was withdrawn ({self.cause}): {self.reason}"
+            case "receiving" | "checking":
+                return f"the agent is {self.result} the model"
+
 
 class ControlState(Message, frozen=True, kw_only=True):
     """On `control/state`, retained: all that a sender needs, whenever it connects."""
@@ -102,7 +123,8 @@ class ControlState(Message, frozen=True, kw_only=True):
     active: str | None = None
     previous: str | None = None
     on_probation: bool = False
-    chunks_held: Annotated[int, Meta(ge=0, description="Of the bundle being received.")] = 0
+    chunks_held: Annotated[Counter | None, Meta(description="Of the bundle being received, if there is one.")] = None
+    trouble: Annotated[str | None, Meta(description="What holds up an order, such as a full disk.")] = None
     outcomes: Annotated[tuple[Outcome, ...], Meta(description="Of the latest orders. For each, the last holds.")] = ()
 
     def outcome_of(self, order: str) -> Outcome | None:

@@ -1,0 +1,50 @@
+"""`ampcast accept`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from ampcast.bundle.transfer import unpack_carried
+from ampcast.durable import write_durably
+from ampcast.errors import AmpcastError
+from ampcast.messages.control import Outcome, fingerprint
+from ampcast.site.config import load_site
+from ampcast_agent.lock import is_locked
+from ampcast_agent.updates.orders import MAX_CARRIED_BYTES
+from ampcast_agent.updates.slots import CARRIED, read_slots
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_SLACK_S = 300
+
+
+@click.command()
+@click.argument("file", type=_FILE)
+@click.option("--config", type=_FILE, required=True, help="The site file.")
+def accept(file: Path, config: Path) -> None:
+    """Hand FILE, from `ampcast push --out`, to the running agent. It passes the same checks as a push."""
+    site = load_site(config)
+    state_dir = site.agent.state_dir
+    with file.open("rb") as source:
+        content = source.read(MAX_CARRIED_BYTES + 1)
+    if not is_locked(state_dir):
+        raise AmpcastError(f"no agent is running on {state_dir}; start it, and run this again")
+    # The agent runs as another user. The content is no secret, and the state directory guards it.
+    write_durably(state_dir / CARRIED, content, mode=0o644)
+    order = fingerprint(unpack_carried(content)[0])
+    deadline_s = time.monotonic() + site.updates.self_test_s + _SLACK_S
+    while (outcome := _outcome(state_dir, order)) is None:
+        if time.monotonic() > deadline_s:
+            raise AmpcastError(f"the agent has not finished with {file}, and still has it; see `ampcast status`")
+        time.sleep(0.2)
+    if not outcome.is_success:
+        raise AmpcastError(f"{file}: {outcome.summary}")
+    click.echo(f"{site.site.id}: {outcome.summary}")
+
+
+def _outcome(state_dir: Path, order: str) -> Outcome | None:
+    if (state_dir / CARRIED).exists():
+        return None
+    slots = read_slots(state_dir)
+    outcomes = (slots.carried_refusal, *slots.outcomes)
+    return next((outcome for outcome in outcomes if outcome and outcome.order == order and outcome.is_final), None)

@@ -1,0 +1,1 @@
+"""Taking, trying and withdrawing models, and answering pulls."""

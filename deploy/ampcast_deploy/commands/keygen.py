@@ -1,0 +1,18 @@
+"""`ampcast keygen`."""
+
+from pathlib import Path
+
+import click
+
+from ampcast_deploy.control.keys import create_key
+
+
+@click.command()
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="Writes KEY and KEY.pub.")
+@click.option("--passphrase", is_flag=True, help="Ask for a passphrase that protects the key.")
+def keygen(out: Path, passphrase: bool) -> None:
+    """Make a key for signing models. Keep KEY on the workstation; devices get the line in KEY.pub."""
+    secret = click.prompt("Passphrase", hide_input=True, confirmation_prompt=True, err=True) if passphrase else None
+    public = create_key(out, secret)
+    click.echo(f"Wrote {out} and {out}.pub (key {public.id}). To trust it, put this in the site file:\n")
+    click.echo(f'[updates]\ntrusted_keys = ["{public.line}"]')

@@ -1,0 +1,79 @@
+"""What `push` and `rollback` have in common: an order is sent and followed, left at the broker, or written to a file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from ampcast.bundle.public_key import parse_public_key
+from ampcast.bundle.signing import public_key_of
+from ampcast.bundle.transfer import pack_carried
+from ampcast.durable import write_durably
+from ampcast.errors import AmpcastError
+from ampcast.site.config import SiteConfig
+from ampcast_deploy.control.delivery import deliver
+from ampcast_deploy.control.options import FILE, KEY_HELP, Access, access_options, config_option, open_key
+from ampcast_deploy.control.orders import Shipment, Situation, look, sign_next
+
+_OPTIONS = (
+    config_option,
+    click.option("--key", type=FILE, required=True, help=KEY_HELP),
+    click.option("--no-wait", is_flag=True, help="Leave the order at the broker, for a device that is offline."),
+    click.option("--out", type=FILE, help="Send nothing: write a signed file for `ampcast accept` on the device."),
+    click.option("--counter", type=click.IntRange(1, 2**53), help="Sign with this counter instead of the next."),
+    access_options,
+)
+
+
+def order_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+@dataclass(frozen=True)
+class Ordering:
+    key: Path
+    no_wait: bool
+    out: Path | None
+    counter: int | None
+    access: Access
+
+    def send(self, site: SiteConfig, shipment: Shipment | None) -> None:
+        site_id, key = site.site.id, open_key(self.key)
+        if self.out and self.out.exists() and not self.out.read_bytes().startswith(b'{"id":'):
+            raise AmpcastError(f"{self.out} exists and is not a signed file; choose another name for --out")
+        is_listed = public_key_of(key).raw in (parse_public_key(line).raw for line in site.updates.trusted_keys)
+        if (self.out or self.no_wait) and not is_listed:
+            _note(f"This site file does not trust {self.key}. Unless the device's own does, the order will be refused.")
+        if self.out:
+            payload = sign_next(site_id, key, shipment, self._situation(site), self.counter)
+            write_durably(self.out, pack_carried(payload, shipment.data if shipment else b""))
+            click.echo(f"Wrote {self.out}. On the device, run: ampcast accept {self.out.name} --config SITE_FILE")
+            return
+        with self.access.session(site) as session:
+            wait_s = None if self.no_wait else self.access.timeout_s
+            outcome = deliver(session, site_id, key, shipment, wait_s=wait_s, counter=self.counter, report=_note)
+        click.echo(f"{site_id}: {outcome.summary if outcome else 'the order waits at the broker'}")
+
+    def _situation(self, site: SiteConfig) -> Situation:
+        """A file is often carried because no broker can be reached."""
+        if self.counter is not None:
+            return Situation()
+        try:
+            with self.access.session(site) as session:
+                situation = look(session, site.site.id)
+        except AmpcastError as error:
+            _note(f"Note: {error}.")
+            situation = Situation()
+        if situation.state is None:
+            _note(
+                "The device's counter is not known, so this workstation's own record is used. "
+                "If another has signed for this site since, give a higher --counter."
+            )
+        return situation
+
+
+def _note(text: str) -> None:
+    click.echo(text, err=True)

@@ -1,0 +1,16 @@
+"""`ampcast rollback`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ampcast.site.config import load_site
+from ampcast_deploy.commands.ordering import Ordering, order_options
+
+
+@click.command()
+@order_options
+def rollback(config: Path, **ordering: Any) -> None:
+    """Return the agent to its previous model. Exits 0 once that model is active."""
+    Ordering(**ordering).send(load_site(config), None)

@@ -1,0 +1,173 @@
+"""Leaving an order and its chunks at the broker, and following it to its outcome.
+
+The order goes first and is cleared last, so every chunk at the broker is named by the retained order, and the next
+sender can remove what an interrupted one left. A site never holds more than one bundle there.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ampcast.broker import BrokerError
+from ampcast.bundle.transfer import split
+from ampcast.errors import AmpcastError
+from ampcast.messages.control import Chunk, ControlState, ControlTopics, Outcome, Parcel, fingerprint
+from ampcast.messages.envelope import encode
+from ampcast_deploy.control.orders import Shipment, look, order_in, sign_next
+from ampcast_deploy.control.session import Session, decode
+
+FIRST_ANSWER_S = 5
+BATCH = 8
+
+
+class Refused(AmpcastError):
+    """The agent answered, and said no."""
+
+
+class Unanswered(AmpcastError):
+    """The order is still at the broker."""
+
+
+def deliver(
+    session: Session,
+    site_id: str,
+    key: Ed25519PrivateKey,
+    shipment: Shipment | None,
+    *,
+    wait_s: float | None,
+    counter: int | None = None,
+    report: Callable[[str], None] = lambda _: None,
+) -> Outcome | None:
+    """Push the shipment, or with none, roll back. With `wait_s`, return only once the agent has obeyed."""
+    for may_sign_again in (counter is None, False):
+        situation = look(session, site_id)
+        delivery = Delivery(session, site_id, sign_next(site_id, key, shipment, situation, counter), shipment)
+        delivery.announce(situation.waiting.parcel if situation.waiting else None)
+        if wait_s is None:
+            delivery.leave()
+            return None
+        outcome = delivery.follow(wait_s, report)
+        # The broker may have held an old counter or none, or another workstation took this one first.
+        if not (may_sign_again and outcome.cause in ("replayed", "counter-leap")):
+            break
+    if not outcome.is_success:
+        raise Refused(f'site "{site_id}": {outcome.summary}')
+    return outcome
+
+
+class Delivery:
+    def __init__(self, session: Session, site_id: str, payload: bytes, shipment: Shipment | None) -> None:
+        self._session, self._topics, self._payload = session, ControlTopics(site_id), payload
+        self._parcel = shipment.parcel if shipment else None
+        self._chunks = split(shipment.data) if shipment else []
+        self._sent: set[int] = set()
+        self._connection = session.connections
+
+    def announce(self, displaced: Parcel | None = None) -> None:
+        if displaced and displaced != self._parcel:
+            self._clear_chunks(displaced)
+        self._publish_checked(self._topics.order, self._payload)
+
+    def leave(self) -> None:
+        while self._keep_at_broker() or self._send_some(0):
+            pass
+
+    def follow(self, wait_s: float, report: Callable[[str], None]) -> Outcome:
+        """`wait_s` counts from the last progress, so a slow link is no failure."""
+        # An agent that is online says at once that it refuses, has the model already, or holds a part of it.
+        self._session.wait(lambda: self._progress() not in ((None, None), ("receiving", None)), FIRST_ANSWER_S)
+        told = None
+        while not ((outcome := self._outcome()) and outcome.is_final):
+            progress = self._progress()
+            if self._keep_at_broker() or self._send_some(progress[1] or 0):
+                continue
+            if (news := self._news()) != told:
+                report(told := news)
+            if self._is_overtaken():
+                raise Refused(f'another order for site "{self._topics.site}" took the place of this one')
+            if not self._session.wait(lambda: self._has_moved(progress), wait_s):  # noqa: B023
+                raise Unanswered(
+                    f'site "{self._topics.site}" has made no progress for {wait_s:g} s ({news}). The order stays at '
+                    "the broker, and the agent will still obey it unless a later order replaces it"
+                )
+        with suppress(BrokerError):  # The outcome stands, and the next sender clears what is left.
+            self._tidy()
+        return outcome
+
+    def _state(self) -> ControlState | None:
+        return decode(self._session.latest.get(self._topics.state), ControlState)
+
+    def _outcome(self) -> Outcome | None:
+        state = self._state()
+        return state and state.outcome_of(fingerprint(self._payload))
+
+    def _progress(self) -> tuple[str | None, int | None]:
+        state, outcome = self._state(), self._outcome()
+        return (outcome.result, state.chunks_held) if state and outcome else (None, None)
+
+    def _has_moved(self, progress: tuple[str | None, int | None]) -> bool:
+        return self._progress() != progress or self._session.connections != self._connection or self._is_overtaken()
+
+    def _news(self) -> str:
+        state, (result, held) = self._state(), self._progress()
+        if state and state.trouble:
+            return state.trouble
+        if result == "receiving":
+            return f"the agent holds {held or 0} of {len(self._chunks)} chunks"
+        return "the agent is running the self-test" if result else "waiting for the agent to connect"
+
+    def _is_overtaken(self) -> bool:
+        """Whether the agent took a later order without ever seeing this one."""
+        state, order = self._state(), order_in(self._payload)
+        if not (state and order) or self._outcome() or self._is_retained():
+            return False
+        return state.counter >= order.counter
+
+    def _is_retained(self) -> bool:
+        return self._session.latest.get(self._topics.order) == self._payload
+
+    def _keep_at_broker(self) -> bool:
+        """After a reconnection, start again if the broker has lost what it retained. Says whether there was one."""
+        if self._connection == self._session.connections:
+            return False
+        self._connection = self._session.connections
+        self._session.watch(self._topics.order)
+        if not self._session.latest.get(self._topics.order):
+            self._sent.clear()
+            self.announce()
+        return True
+
+    def _send_some(self, first: int) -> bool:
+        """Send a few chunks that the agent lacks and the broker was not given. Says whether there were any."""
+        wanted = [index for index in range(first, len(self._chunks)) if index not in self._sent][:BATCH]
+        if not (wanted and self._parcel):
+            return False
+        site, sha256 = self._topics.site, self._parcel.sha256
+        messages = [(self._topics.chunk(sha256, i), encode(Chunk(site=site, data=self._chunks[i]))) for i in wanted]
+        if not self._sent:
+            self._publish_checked(*messages.pop(0))
+        self._session.publish(messages, retain=True)
+        self._sent.update(wanted)
+        return True
+
+    def _publish_checked(self, topic: str, payload: bytes) -> None:
+        """MQTT 3.1.1 acknowledges a message that it denies, so it is read back."""
+        self._session.publish([(topic, payload)], retain=True)
+        connection = self._session.connections
+        self._session.watch(topic)
+        if not self._session.latest.get(topic) and connection == self._session.connections == self._connection:
+            raise self._session.denial(topic, "it is not retained there")
+
+    def _tidy(self) -> None:
+        """What another sender has put there since is its own to clear."""
+        is_retained = self._is_retained()
+        later = None if is_retained else order_in(self._session.latest.get(self._topics.order))
+        if self._parcel and not (later and later.parcel == self._parcel):
+            self._clear_chunks(self._parcel)
+        if is_retained and self._is_retained():
+            self._session.publish([(self._topics.order, b"")], retain=True)
+
+    def _clear_chunks(self, parcel: Parcel) -> None:
+        topics = (self._topics.chunk(parcel.sha256, index) for index in range(len(parcel.chunks)))
+        self._session.publish(((topic, b"") for topic in topics), retain=True)
