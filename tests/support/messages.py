@@ -93,3 +93,22 @@ def a_history(means_a, end_s=MIDNIGHT_S, *, rating_a=400, **changes):
         "limits": limits_of(rating_a),
     }
     return history_message(**defaults | changes)
+
+
+def publish(subscriber, *messages):
+    from ampcast.messages.catalogue import kind_of, topic_of
+    from ampcast.messages.envelope import encode
+    from ampcast.messages.topics import RETAINED
+
+    for message in messages:
+        subscriber.publish(topic_of(message), encode(message), retain=kind_of(message) in RETAINED)
+
+
+def a_feeder(state="clear", time_s=MIDNIGHT_S, peak_a=250, **names):
+    """All that an agent says of one feeder."""
+    return [
+        a_history(daily_load(time_s - 168 * 3600, 168, 250), time_s, **names),
+        a_forecast(daily_load(time_s, 48, peak_a), time_s, **names),
+        an_alert(state, time_s, peak_a=peak_a, **names),
+        a_reading(180, time_s, **names),
+    ]

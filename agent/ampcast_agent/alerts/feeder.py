@@ -10,7 +10,7 @@ from ampcast.alerts.outlook import Outlook, outlook
 from ampcast.alerts.rule import Level, Risk, Standing, alert_state, next_standing
 from ampcast.grid import utc_time
 from ampcast.messages.alert import AlertMessage, AlertState, Condition
-from ampcast.messages.envelope import identified, rounded
+from ampcast.messages.envelope import identified, issue_time, rounded
 from ampcast.messages.forecast import ForecastMessage, Peak
 from ampcast.site.limits import AlertSettings, Limits, is_declared
 from ampcast_agent.alerts.departure import RecentLoad
@@ -21,6 +21,7 @@ from ampcast_agent.alerts.reissue import LiveForecast
 RENEWAL_S = 600
 VALIDITY_S = 1800
 _NOTABLE_SHARE = 0.02
+_CONDITION_REASONS = {"no_current": "no_current", "tripped": "tripped", "stuck": "stuck_meter", "lost": "lost_meter"}
 
 
 class _Memory(msgspec.Struct, frozen=True):
@@ -111,7 +112,7 @@ class FeederAlerts:
         message = AlertMessage(
             site=self._site,
             feeder=self._feeder,
-            issued_at=utc_time(int(now_s)),
+            issued_at=issue_time(now_s, self._sent.issued_at if self._sent else None),
             valid_until=utc_time(int(now_s) + VALIDITY_S),
             state=state,
             since=utc_time(self._since_s),
@@ -148,22 +149,22 @@ class FeederAlerts:
 
     def _meter_doubt(self, mono_s: float) -> str | None:
         if self.condition != "normal":
-            return self.condition.replace("_", "-")
-        return None if self._meter.is_fresh(mono_s) else "stale-readings"
+            return _CONDITION_REASONS[self.condition]
+        return None if self._meter.is_fresh(mono_s) else "stale_readings"
 
     def _doubts(self, mono_s: float, now_s: float) -> list[str]:
         doubts = [doubt] if (doubt := self._meter_doubt(mono_s)) else []
         if self._limits.at(now_s) is None:
-            doubts.append("no-limit")
+            doubts.append("no_limit")
         if is_declared(self._declared, now_s, now_s + 1):
-            doubts.append("declared-period")
+            doubts.append("declared_period")
         forecast = self._forecast.published
         if forecast is None or not forecast.points:
-            return [*doubts, "no-forecast"]
+            return [*doubts, "no_forecast"]
         if not forecast.origin.timestamp() - forecast.step_s <= now_s <= forecast.valid_until.timestamp():
-            doubts.append("stale-forecast")
+            doubts.append("stale_forecast")
         if any(point.overload_probability is None for point in forecast.points):
-            doubts.append("no-limit")
+            doubts.append("no_limit")
         if forecast.quality != "good":
             doubts.extend(forecast.reasons or (forecast.quality,))
         return doubts

@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 from ampcast.messages.compose import forecast_message
+from ampcast.messages.envelope import issue_time
 from ampcast.messages.forecast import ForecastMessage
 from ampcast.site.limits import Limits
 from ampcast_agent.alerts.departure import Band, Minute
 
-LEVEL_SHIFT = "level-shift"
+LEVEL_SHIFT = "level_shift"
 
 
 class LiveForecast:
@@ -51,7 +52,7 @@ class LiveForecast:
         return forecast_message(
             site=modelled.site,
             feeder=modelled.feeder,
-            issued_s=now_s,
+            issued_s=issue_time(now_s, (self.published or modelled).issued_at).timestamp(),
             origin_s=int(modelled.origin.timestamp()),
             step_s=modelled.step_s,
             quantiles=self._band.rows[1:],

@@ -115,5 +115,5 @@ class SparkplugNode:
             link.close()
 
     def _on_command(self, client: Client, userdata: object, message: MQTTMessage) -> None:
-        if len(message.payload) <= _LARGEST_COMMAND_BYTES and asks_for_rebirth(message.payload):
+        if len(message.payload) <= _LARGEST_COMMAND_BYTES and asks_for_rebirth(bytes(message.payload)):
             self._birth_due = True

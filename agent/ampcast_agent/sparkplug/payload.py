@@ -1,4 +1,4 @@
-"""The few fields of Sparkplug's protobuf payload that an edge node needs, so that the device needs no protobuf runtime."""
+"""The few fields of Sparkplug's protobuf payload that an edge node uses, so the device needs no protobuf runtime."""
 
 import struct
 from collections.abc import Iterable, Iterator

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from ampcast.alerts.probability import overload_probability
 from ampcast.grid import Grid, utc_time
-from ampcast.messages.envelope import identified, rounded, rounded_or_none
+from ampcast.messages.envelope import identified, issue_time, rounded, rounded_or_none
 from ampcast.messages.forecast import ForecastMessage, LimitSpan, Peak, Point
 from ampcast.messages.history import HistoryMessage
 from ampcast.quantities import Grade, Unit
@@ -39,7 +39,7 @@ def forecast_message(
         ForecastMessage(
             site=site,
             feeder=feeder,
-            issued_at=utc_time(int(issued_s)),
+            issued_at=issue_time(issued_s),
             valid_until=utc_time(origin_s + step_s + FORECAST_GRACE_S),
             origin=utc_time(origin_s),
             step_s=step_s,
@@ -77,7 +77,7 @@ def history_message(
         HistoryMessage(
             site=site,
             feeder=feeder,
-            issued_at=utc_time(int(issued_s)),
+            issued_at=issue_time(issued_s),
             timezone=grid.timezone,
             start=utc_time(start_s),
             step_s=grid.step_s,

@@ -2,16 +2,22 @@
 
 import hashlib
 import math
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Annotated, TypeVar
 
 import msgspec
 from msgspec import Meta
 
+from ampcast.grid import utc_time
+
 Time = Annotated[datetime, Meta(tz=True)]
+Load = Annotated[float, Meta(ge=-1e12, le=1e12)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 StepSeconds = Annotated[int, Meta(ge=60, le=3600, description="The length of one interval.")]
 Reasons = Annotated[tuple[str, ...], Meta(description="Everything that speaks against trusting this message.")]
+
+_TICK = timedelta(milliseconds=1)
+_BURST = timedelta(seconds=1)
 
 
 class Message(msgspec.Struct, frozen=True, kw_only=True):
@@ -31,6 +37,12 @@ def identified(message: AnyMessage) -> AnyMessage:
 def encode(message: Message) -> bytes:
     """The payload to publish, id included."""
     return msgspec.json.encode(identified(message))
+
+
+def issue_time(now_s: float, previous: datetime | None = None) -> datetime:
+    """Now, to the millisecond. It follows a previous issue of the same instant, so that the two can be ordered."""
+    time = utc_time(round(now_s, 3))
+    return previous + _TICK if previous and previous - _BURST < time <= previous else time
 
 
 def rounded(load: float) -> float:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
-from ampcast.messages.envelope import Message, Probability, Reasons, StepSeconds, Time
+from ampcast.messages.envelope import Load, Message, Probability, Reasons, StepSeconds, Time
 from ampcast.quantities import Grade, Unit
 
 
@@ -12,18 +12,18 @@ class LimitSpan(Struct, frozen=True):
     """The limit in force from `start` until the next span. It applies in both directions."""
 
     start: Time
-    limit_a: Annotated[float, Meta(gt=0)] | None
+    limit_a: Annotated[float, Meta(gt=0, le=1e12)] | None
 
 
 class Point(Struct, frozen=True):
     """Quantiles of one interval's mean load."""
 
     time: Annotated[Time, Meta(description="The start of the interval.")]
-    p05: float
-    p10: float
-    p50: float
-    p90: float
-    p95: float
+    p05: Load
+    p10: Load
+    p50: Load
+    p90: Load
+    p95: Load
     overload_probability: Annotated[
         Probability | None, Meta(description="That the interval's peak passes the limit; null without a limit.")
     ]
@@ -37,7 +37,7 @@ class Peak(Struct, frozen=True):
     """The interval that comes closest to its limit, or the highest where there is no limit."""
 
     time: Time
-    load: Annotated[float, Meta(description="The expected peak inside the interval: p50 times `peak_ratio`.")]
+    load: Annotated[Load, Meta(description="The expected peak inside the interval: p50 times `peak_ratio`.")]
     limit_a: float | None
     headroom_a: Annotated[float | None, Meta(description="The limit less the peak's magnitude.")]
 

@@ -4,12 +4,12 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from ampcast.messages.envelope import Message, StepSeconds, Time
+from ampcast.messages.envelope import Load, Message, StepSeconds, Time
 from ampcast.messages.forecast import LimitSpan
 
 HISTORY_SPAN_S = 7 * 86400
 
-Column = Annotated[tuple[float | None, ...], Meta(max_length=2000)]
+Column = Annotated[tuple[Load | None, ...], Meta(max_length=2000)]
 
 
 class HistoryMessage(Message, frozen=True, kw_only=True):

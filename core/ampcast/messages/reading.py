@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from ampcast.messages.envelope import Message, Probability, Time
+from ampcast.messages.envelope import Load, Message, Probability, Time
 
 ReadingQuality = Literal["good", "partial", "missing", "stuck"]
 
@@ -15,9 +15,9 @@ class ReadingMessage(Message, frozen=True, kw_only=True):
     feeder: str
     time: Annotated[Time, Meta(description="The start of the span.")]
     span_s: Annotated[float, Meta(ge=0, le=86400)]
-    amps: Annotated[float | None, Meta(description="The mean load; null if unread, negative for back-feed.")]
-    peak_a: Annotated[float | None, Meta(description="The sample of largest magnitude.")]
-    phases_a: Annotated[tuple[float | None, ...], Meta(description="The mean of each phase, L1 first.")]
+    amps: Annotated[Load | None, Meta(description="The mean load; null if unread, negative for back-feed.")]
+    peak_a: Annotated[Load | None, Meta(description="The sample of largest magnitude.")]
+    phases_a: Annotated[tuple[Load | None, ...], Meta(description="The mean of each phase, L1 first.")]
     quality: ReadingQuality
     completeness: Annotated[Probability, Meta(description="The share of polls that were answered.")] = 1.0
     breaker_closed: Annotated[bool | None, Meta(description="Null where the position is not read.")] = None

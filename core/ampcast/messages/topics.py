@@ -38,10 +38,10 @@ def feeder_topic(site: str, feeder: str, kind: FeederKind) -> str:
     return site_topic(site, f"{topic_level(feeder)}/{kind}")
 
 
-def subscriptions(site: str | None = None) -> list[str]:
-    """Filters for all that one site, or every site, tells the control room. They leave out model transfers."""
+def topic_filter(kind: Kind, site: str | None = None) -> str:
+    """Matches this kind of message from one site, or from every site."""
     root = f"{ROOT}/{'+' if site is None else topic_level(site)}"
-    return [f"{root}/status", *(f"{root}/+/{kind}" for kind in ("alert", "forecast", "history", "reading"))]
+    return f"{root}/status" if kind == "status" else f"{root}/+/{kind}"
 
 
 def parse_topic(topic: str) -> Address | None:

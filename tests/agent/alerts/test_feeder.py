@@ -157,15 +157,15 @@ def test_the_stuck_check_knows_noise_and_resolution(load, noise, resolution_a, c
 
 def test_each_doubt_is_named_and_keeps_the_state_from_clear():
     degraded, stale, silent = Bench(), Bench(), Bench()
-    degraded.forecast([200] * 48, grade="degraded", reasons=["stale-weather"])
+    degraded.forecast([200] * 48, grade="degraded", reasons=["stale_weather"])
     stale.run(200, 4300)
     benches = {
-        "no-limit": Bench(rating_a=None),
-        "no-forecast": Bench(medians=None),
-        "declared-period": Bench(declared=[(MIDNIGHT_S, MIDNIGHT_S + 3600)]),
-        "stale-weather": degraded,
-        "stale-forecast": stale,
-        "stale-readings": silent,
+        "no_limit": Bench(rating_a=None),
+        "no_forecast": Bench(medians=None),
+        "declared_period": Bench(declared=[(MIDNIGHT_S, MIDNIGHT_S + 3600)]),
+        "stale_weather": degraded,
+        "stale_forecast": stale,
+        "stale_readings": silent,
     }
     for bench in benches.values():
         bench.run(200, 60)
@@ -201,7 +201,7 @@ def test_a_transfer_reissues_the_forecast_after_a_quarter_of_an_hour(start_s):
         if bench.now_s % 3600 == 0:
             bench.forecast(medians)
     moved = bench.forecasts[-1]
-    assert (moved.quality, moved.reasons) == ("degraded", ("level-shift",))
+    assert (moved.quality, moved.reasons) == ("degraded", ("level_shift",))
     assert (moved.points[0].p50, moved.peak.load) == pytest.approx((240, 448), rel=0.01)
     assert (bench.alert.state, bench.alert.doubtful) == ("warning", True)
 

@@ -1,0 +1,160 @@
+"""The latest of everything that has come over MQTT. It trusts no payload."""
+
+import threading
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+import msgspec
+
+from ampcast.messages.alert import AlertMessage
+from ampcast.messages.catalogue import MESSAGE_TYPES, FeederMessage, Published, topic_of
+from ampcast.messages.forecast import ForecastMessage
+from ampcast.messages.history import HistoryMessage
+from ampcast.messages.reading import ReadingMessage
+from ampcast.messages.status import StatusMessage
+from ampcast.messages.topics import Address, parse_topic
+
+MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_TOPIC_CHARACTERS = 600
+MAX_SITES = 1000
+MAX_FEEDERS = 20_000
+CLOCK_TOLERANCE_S = 300
+"""How far ahead of the console's clock a message may be dated."""
+
+_TRAIL_STEP_S = 240
+_TRAIL_LENGTH = 30
+
+
+@dataclass(frozen=True)
+class PackedHistory:
+    """Kept as it came, which takes a fifth of the memory. Only a feeder's own page reads it."""
+
+    issued_at: datetime
+    timezone: str
+    payload: bytes
+
+    def unpack(self) -> HistoryMessage:
+        return msgspec.json.decode(self.payload, type=HistoryMessage)
+
+
+@dataclass(frozen=True)
+class FeederNews:
+    alert: AlertMessage | None = None
+    forecast: ForecastMessage | None = None
+    history: PackedHistory | None = None
+    reading: ReadingMessage | None = None
+    trail: tuple[tuple[float, float | None], ...] = ()
+    """Time and amps of the last two hours' readings, thinned, which bridge the history and the present."""
+
+
+@dataclass(frozen=True)
+class SiteNews:
+    status: StatusMessage | None = None
+    feeders: dict[str, FeederNews] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    sites: dict[str, SiteNews]
+    link_problem: str | None
+    """Why the console is not hearing from the broker."""
+    is_loading: bool
+    refused: int
+
+
+class Board:
+    """Written by the MQTT thread, read by any."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._sites: dict[str, SiteNews] = {}
+        self._feeder_count = self._refused = 0
+        self.link_problem: str | None = None
+        self.is_loading = False
+
+    def snapshot(self) -> Snapshot:
+        with self._lock:
+            sites = {name: replace(site, feeders=dict(site.feeders)) for name, site in self._sites.items()}
+        return Snapshot(sites, self.link_problem, self.is_loading, self._refused)
+
+    def receive(self, topic: str, payload: bytes, now_s: float, *, retained: bool = False) -> str | None:
+        """Take one message, and return its site. One that breaks the contract is counted and dropped."""
+        address = parse_topic(topic)
+        if address is None:
+            return None
+        if not payload:
+            with self._lock:
+                self._clear(address)
+            return None
+        message = _decode(topic, address, payload)
+        with self._lock:
+            if message is None or not self._has_room(address):
+                self._refused += 1
+                return None
+            site = self._sites.setdefault(address.site, SiteNews())
+            if isinstance(message, StatusMessage):
+                self._sites[address.site] = replace(site, status=message)
+            else:
+                self._feeder_count += message.feeder not in site.feeders
+                news = site.feeders.get(message.feeder, FeederNews())
+                # What the broker retains is the agent's newest, and a device with a wrong clock cannot date its own.
+                is_undated = bool(site.status and site.status.clock and not site.status.clock.trusted)
+                held = getattr(news, address.kind)
+                if retained or is_undated or not held or not _is_backlog(message, held, now_s):
+                    site.feeders[message.feeder] = _with(news, message, payload)
+        return address.site
+
+    def _has_room(self, address: Address) -> bool:
+        site = self._sites.get(address.site)
+        if site is None and len(self._sites) >= MAX_SITES:
+            return False
+        is_known = address.feeder is None or (site is not None and address.feeder in site.feeders)
+        return is_known or self._feeder_count < MAX_FEEDERS
+
+    def _clear(self, address: Address) -> None:
+        """Clearing a retained topic is how a feeder or a site is retired."""
+        site = self._sites.get(address.site)
+        if site is None:
+            return
+        if address.feeder is None:
+            site = self._sites[address.site] = replace(site, status=None)
+        elif address.feeder in site.feeders:
+            news = site.feeders[address.feeder] = replace(site.feeders[address.feeder], **{address.kind: None})  # type: ignore[arg-type]
+            if not (news.alert or news.forecast or news.history):
+                del site.feeders[address.feeder]
+                self._feeder_count -= 1
+        if site == SiteNews():
+            del self._sites[address.site]
+
+
+def _decode(topic: str, address: Address, payload: bytes) -> Published | None:
+    if len(payload) > MAX_PAYLOAD_BYTES or len(topic) > MAX_TOPIC_CHARACTERS:
+        return None
+    try:
+        message = msgspec.json.decode(payload, type=MESSAGE_TYPES[address.kind])
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return None
+    # The broker's access rules vouch for the topic alone, so a payload may not speak for another feeder.
+    return message if topic_of(message) == topic else None
+
+
+def _is_backlog(message: FeederMessage, held: FeederMessage | PackedHistory, now_s: float) -> bool:
+    new_s, held_s = (
+        (each.time if isinstance(each, ReadingMessage) else each.issued_at).timestamp() for each in (message, held)
+    )
+    return new_s < held_s <= now_s + CLOCK_TOLERANCE_S
+
+
+def _with(news: FeederNews, message: FeederMessage, payload: bytes) -> FeederNews:
+    match message:
+        case AlertMessage():
+            return replace(news, alert=message)
+        case ForecastMessage():
+            return replace(news, forecast=message)
+        case HistoryMessage():
+            return replace(news, history=PackedHistory(message.issued_at, message.timezone, payload))
+        case ReadingMessage():
+            time_s, trail = message.time.timestamp(), news.trail
+            if not trail or not 0 <= time_s - trail[-1][0] < _TRAIL_STEP_S:
+                trail = (*trail[1 - _TRAIL_LENGTH :], (time_s, message.amps))
+            return replace(news, reading=message, trail=trail)

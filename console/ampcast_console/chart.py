@@ -1,0 +1,167 @@
+"""The geometry of the charts, in percent of the plot, so that the browser can stretch them to any width."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from ampcast.grid import DAY_S, HOUR_S
+from ampcast.messages.forecast import limit_at
+from ampcast.quantities import HORIZON_S
+from ampcast_console.rows import FeederRow
+from ampcast_console.timeline import Interval
+from ampcast_console.wording import amps, chance, local
+
+_MOST_LOAD_TICKS = 6
+_NOTABLE_PROBABILITY = 0.05
+
+Sample = tuple[float, float | None]
+
+
+class Tick(NamedTuple):
+    at: float
+    label: str
+    is_major: bool = True
+
+
+class Column(NamedTuple):
+    """One interval: where to point at it, what to read there, and its bar of overload probability."""
+
+    left: float
+    width: float
+    readout: str
+    risk: float
+
+
+@dataclass(frozen=True)
+class Frame:
+    start_s: float
+    end_s: float
+    low_a: float
+    high_a: float
+
+    def x(self, time_s: float) -> float:
+        return round(100 * (time_s - self.start_s) / (self.end_s - self.start_s), 2)
+
+    def y(self, load_a: float) -> float:
+        return round(100 * (self.high_a - load_a) / (self.high_a - self.low_a), 2)
+
+    def line(self, samples: Iterable[Sample]) -> str:
+        """A gap stays a gap. The step of no length makes a lone sample show as a dot."""
+        runs = groupby(samples, key=lambda sample: sample[1] is not None)
+        return "".join(f"M{self._through(run)}h0" for is_known, run in runs if is_known)
+
+    def band(self, lows: Sequence[Sample], highs: Sequence[Sample]) -> str:
+        runs = groupby(zip(lows, highs, strict=True), key=lambda pair: None not in (pair[0][1], pair[1][1]))
+        known = [list(run) for is_known, run in runs if is_known]
+        return "".join(f"M{self._through([low for low, _ in run] + [high for _, high in run[::-1]])}Z" for run in known)
+
+    def _through(self, samples: Iterable[Sample]) -> str:
+        return " ".join(f"{self.x(time_s)},{self.y(load_a or 0)}" for time_s, load_a in samples)
+
+
+@dataclass(frozen=True)
+class Chart:
+    paths: dict[str, str]
+    """SVG path data by style class, in drawing order."""
+    load_ticks: list[Tick]
+    time_ticks: list[Tick]
+    limit_label: Tick | None
+    now: float
+    columns: list[Column]
+
+
+def feeder_chart(row: FeederRow, intervals: Sequence[Interval], now_s: float, past_days: int) -> Chart | None:
+    start_s, end_s = now_s - past_days * DAY_S, now_s + HORIZON_S
+    shown = [each for each in intervals if start_s <= each.start_s + each.step_s / 2 <= end_s]
+
+    def series(read: Callable[[Interval], float | None]) -> list[Sample]:
+        return [(each.start_s + each.step_s / 2, read(each)) for each in shown]
+
+    measured = _measured(row, shown, start_s, now_s)
+    loads_a = [load_a for each in shown for load_a in each[2:-1] if load_a is not None]
+    loads_a += [load_a for _, load_a in measured if load_a is not None]
+    if not loads_a:
+        return None
+    limits = [(each.start_s + edge_s, each.limit_a) for each in shown for edge_s in (0, each.step_s)]
+    reverse_limits = [(time_s, limit_a and -limit_a) for time_s, limit_a in limits] if min(loads_a) < 0 else []
+    ticks_a = _round_ticks([0, *loads_a, *(limit_a or 0 for _, limit_a in reverse_limits)])
+    frame = Frame(start_s, end_s, ticks_a[0], ticks_a[-1])
+    first_limit_a = next((each.limit_a for each in shown if each.limit_a), None)
+    return Chart(
+        paths={
+            "past-band": frame.band(series(lambda each: each.day_ahead_p10), series(lambda each: each.day_ahead_p90)),
+            "past-forecast": frame.line(series(lambda each: each.day_ahead_p50)),
+            "outer-band": frame.band(series(lambda each: each.p05), series(lambda each: each.p95)),
+            "inner-band": frame.band(series(lambda each: each.p10), series(lambda each: each.p90)),
+            "limit": frame.line(limits) + frame.line(reverse_limits),
+            "forecast": frame.line(series(lambda each: each.p50)),
+            "measured": frame.line(measured),
+        },
+        load_ticks=[Tick(frame.y(tick_a), f"{tick_a:g}", tick_a == 0) for tick_a in ticks_a],
+        time_ticks=_time_ticks(row, frame),
+        limit_label=Tick(frame.y(first_limit_a), f"Limit {amps(first_limit_a)}") if first_limit_a else None,
+        now=frame.x(now_s),
+        columns=[_column(row, frame, each) for each in shown],
+    )
+
+
+def sparkline(row: FeederRow) -> dict[str, str]:
+    """Path data for the forecast's magnitude beside its limit."""
+    forecast = row.news.forecast
+    if forecast is None or len(forecast.points) < 2:
+        return {}
+    loads = [(float(lead), abs(point.p50)) for lead, point in enumerate(forecast.points)]
+    limits = [(loads[at][0], limit_at(forecast.limits, forecast.points[at].time.timestamp())) for at in (0, -1)]
+    frame = Frame(0, len(loads) - 1, 0, max(1, *(load_a or 0 for _, load_a in (*loads, *limits))))
+    return {"limit": frame.line(limits), "forecast": frame.line(loads)}
+
+
+def _measured(row: FeederRow, shown: Sequence[Interval], start_s: float, now_s: float) -> list[Sample]:
+    """The history's means, then the readings since. Time that neither covers is left as a gap."""
+    last = max((each for each in shown if each.mean_a is not None), default=None)
+    until_s = last.start_s + last.step_s if last else start_s
+    samples: list[Sample] = [(each.start_s + each.step_s / 2, each.mean_a) for each in shown if each.start_s < until_s]
+    latest = [(row.news.reading.time.timestamp(), row.news.reading.amps)] if row.news.reading else []
+    for time_s, load_a in (*row.news.trail, *latest):
+        if until_s <= time_s <= now_s:
+            if time_s - until_s > HOUR_S:
+                samples.append((time_s, None))
+            samples.append((time_s, load_a))
+            until_s = time_s
+    return samples
+
+
+def _round_ticks(loads_a: Sequence[float]) -> list[float]:
+    low_a, high_a = min(loads_a), max(max(loads_a) * 1.04, 1)
+    rough_a = (high_a - low_a) / _MOST_LOAD_TICKS
+    decade_a = 10.0 ** math.floor(math.log10(rough_a))
+    step_a = next(decade_a * factor for factor in (1, 2, 2.5, 5, 10, 20) if decade_a * factor >= rough_a)
+    return [step_a * index for index in range(math.floor(low_a / step_a), math.ceil(high_a / step_a) + 1)]
+
+
+def _time_ticks(row: FeederRow, frame: Frame) -> list[Tick]:
+    quarter_s = HOUR_S // 4
+    ticks = []
+    for time_s in range(math.ceil(frame.start_s / quarter_s) * quarter_s, int(frame.end_s), quarter_s):
+        time = local(time_s, row.zone)
+        if time.minute == 0 and time.hour % 12 == 0:
+            ticks.append(Tick(frame.x(time_s), f"{time:%H:%M}" if time.hour else f"{time:%a %d}", time.hour == 0))
+    return ticks
+
+
+def _column(row: FeederRow, frame: Frame, interval: Interval) -> Column:
+    parts = [f"{local(interval.start_s, row.zone):%a %d %b %H:%M}"]
+    if interval.mean_a is not None:
+        parts.append(f"measured {amps(interval.mean_a)}, peak {amps(interval.peak_a)}")
+    if interval.day_ahead_p50 is not None:
+        parts.append(f"forecast a day before {amps(interval.day_ahead_p50)}")
+    if interval.p50 is not None:
+        parts.append(f"forecast {amps(interval.p50)} ({amps(interval.p10)} to {amps(interval.p90)})")
+    risk = interval.overload_probability
+    if risk is not None:
+        parts.append(f"chance of overload {chance(risk)}")
+    left = frame.x(interval.start_s)
+    width = round(frame.x(interval.start_s + interval.step_s) - left, 2)
+    return Column(left, width, " · ".join(parts), risk if risk and risk >= _NOTABLE_PROBABILITY else 0.0)

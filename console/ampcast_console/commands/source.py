@@ -1,0 +1,41 @@
+"""The options by which `watch` and `console` find the broker."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ampcast.errors import AmpcastError
+from ampcast.login import FILE, Login, login_options
+from ampcast.site.agent import MqttConfig
+from ampcast.site.config import load_site
+
+_DEFAULT = MqttConfig()
+
+
+def source_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Passes on `mqtt` and `site`."""
+
+    @click.option("--config", type=FILE, help="A site file, for its [mqtt] table.")
+    @click.option("--broker", metavar="URL", help=f"The broker, in place of a site file.  [default: {_DEFAULT.url}]")
+    @click.option("--ca-file", type=FILE, help="With --broker: the authority that signed its certificate.")
+    @click.option("--mqtt-version", type=click.Choice(["5", "3.1.1"]), help="With --broker.  [default: 5]")
+    @click.option("--allow-plaintext", is_flag=True, help="With --broker: permit mqtt:// beyond loopback.")
+    @login_options
+    @click.option("--site", metavar="ID", help="Show this substation alone, not all at the broker.")
+    @functools.wraps(command)
+    def with_source(config: Path | None, login: Login, **options: Any) -> None:
+        keys = {"url": "broker", "ca_file": "ca_file", "version": "mqtt_version", "allow_plaintext": "allow_plaintext"}
+        given = {key: value for key, option in keys.items() if (value := options.pop(option))}
+        if config and given:
+            raise click.UsageError("--config names the broker already; leave out --broker and its options")
+        try:
+            mqtt = load_site(config).mqtt if config else MqttConfig(**given)
+        except ValueError as error:
+            advice = str(error).replace("set allow_plaintext = true", "pass --allow-plaintext")
+            raise AmpcastError(f"--broker: {advice}") from error
+        command(mqtt=login.applied_to(mqtt), **options)
+
+    return with_source

@@ -1,0 +1,93 @@
+"""The console's subscription. It never publishes."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.reasoncodes import ReasonCode
+from paho.mqtt.subscribeoptions import SubscribeOptions
+
+from ampcast.broker import connect, explain_refusal, make_client
+from ampcast.messages.topics import FEEDER_KINDS, ROOT, topic_filter
+from ampcast.site.agent import MqttConfig
+from ampcast_console.board import Board
+
+_LONGEST_KEEPALIVE_S = 10
+
+
+@contextmanager
+def subscribed(
+    mqtt: MqttConfig, board: Board, site: str | None = None, now: Callable[[], float] = time.time
+) -> Iterator[None]:
+    """Keep the board current. The first connection must succeed; later ones are retried for ever."""
+    # A broker that hangs is noticed after two keepalives, and until then the page would look live.
+    mqtt = msgspec.structs.replace(mqtt, keepalive_s=min(mqtt.keepalive_s, _LONGEST_KEEPALIVE_S))
+    client = make_client(mqtt)
+    _Subscription(client, mqtt, board, site, now)
+    client.reconnect_delay_set(1, 5)
+    connect(client, mqtt)
+    client.loop_start()
+    try:
+        yield
+    finally:
+        client.disconnect()
+        client.loop_stop()
+
+
+class _Subscription:
+    """Subscribes to each site as its status appears, and to one at a time.
+
+    One wildcard would release a fleet's retained messages at once, and mosquitto drops all beyond 1,000 waiting.
+    QoS 0 keeps them in order with the broker's answers; with a clean session QoS 1 would save nothing more.
+    """
+
+    def __init__(
+        self, client: Client, mqtt: MqttConfig, board: Board, site: str | None, now: Callable[[], float]
+    ) -> None:
+        self._client, self._mqtt, self._board, self._site, self._now = client, mqtt, board, site, now
+        self._seen: set[str] = set()
+        self._waiting: deque[str] = deque()
+        client.on_connect, client.on_disconnect = self._connected, self._disconnected
+        client.on_subscribe, client.on_unsubscribe = self._answered, self._subscribe_next
+        client.on_message = self._received
+
+    def _connected(self, client: Client, userdata: object, flags: object, reason: ReasonCode, *_: object) -> None:
+        if reason.is_failure:
+            self._board.link_problem = explain_refusal(self._mqtt, reason)
+            return
+        self._seen.clear()
+        self._waiting.clear()
+        self._board.link_problem, self._board.is_loading = None, True
+        self._subscribe([topic_filter("status", self._site)])
+
+    def _disconnected(self, *_: object) -> None:
+        self._board.link_problem = self._board.link_problem or f"the broker at {self._mqtt.url} is not answering"
+
+    def _answered(self, client: Client, userdata: object, mid: int, reasons: list[ReasonCode], *_: object) -> None:
+        if any(reason.is_failure for reason in reasons):
+            self._board.link_problem = f"the broker at {self._mqtt.url} refused a subscription; check its access rules"
+
+    def _received(self, client: Client, userdata: object, message: MQTTMessage) -> None:
+        site = self._board.receive(message.topic, bytes(message.payload), self._now(), retained=bool(message.retain))
+        if site is not None and site not in self._seen:
+            self._seen.add(site)
+            self._waiting.append(site)
+            if not self._board.is_loading:
+                self._subscribe_next()
+
+    def _subscribe_next(self, *_: object) -> None:
+        self._board.is_loading = bool(self._waiting)
+        if self._waiting:
+            site = self._waiting.popleft()
+            self._subscribe([topic_filter(kind, site) for kind in FEEDER_KINDS])
+
+    def _subscribe(self, filters: list[str]) -> None:
+        if self._mqtt.version == "5":
+            self._client.subscribe([(each, SubscribeOptions(retainAsPublished=True)) for each in filters])
+        else:
+            self._client.subscribe([(each, 0) for each in filters])
+        # This changes nothing, but its answer comes after the last of the retained messages.
+        self._client.unsubscribe(ROOT)

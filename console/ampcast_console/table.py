@@ -1,0 +1,55 @@
+"""The overview for a terminal."""
+
+from collections import Counter
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+from rich.text import Text
+
+from ampcast_console.board import Board
+from ampcast_console.rows import MARKS, STATES, FeederRow, feeder_rows, site_rows
+from ampcast_console.wording import NOTHING, amps, chance, printable, when
+
+_STYLES = {"overload": "bold white on red", "warning": "black on dark_orange", "watch": "yellow", "stale": "magenta"}
+
+
+def overview_table(board: Board, now_s: float, max_rows: int | None = None) -> Group:
+    """Every feeder, or the worst `max_rows`, under a line of counts."""
+    snapshot = board.snapshot()
+    sites = site_rows(snapshot, now_s)
+    rows = feeder_rows(sites)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    table.add_column("State", no_wrap=True, min_width=10)
+    table.add_column("Feeder", no_wrap=True, max_width=32)
+    for heading in ("Now", "Peak", "At", "Limit", "Chance"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column("Note")
+    for row in rows[:max_rows]:
+        table.add_row(*_cells(row, now_s))
+
+    counts = Counter(row.state for row in rows)
+    summary = [f"{counts[state]} {state}" for state in STATES if counts[state]]
+    if max_rows is not None and len(rows) > max_rows:
+        summary.append(f"worst {max_rows} shown")
+    if snapshot.refused:
+        summary.append(f"{snapshot.refused} malformed ignored")
+    lines = [Text(", ".join(summary) or "No feeder has published yet.")]
+    if snapshot.link_problem:
+        lines.append(Text(f"STALE: {snapshot.link_problem}", "reverse magenta"))
+    if silent := [f"{site.site} ({site.stale_because})" for site in sites if site.stale_because and not site.feeders]:
+        lines.append(Text(printable(", ".join(silent)), "magenta", no_wrap=True, overflow="ellipsis"))
+    return Group(*lines, table)
+
+
+def _cells(row: FeederRow, now_s: float) -> list[Text]:
+    alert = None if row.state == "stale" else row.alert
+    figures = [NOTHING] * 4
+    if alert:
+        risk = "now" if alert.state == "overload" else chance(alert.probability)
+        figures = [amps(alert.peak_a), when(alert.peak_at, row.zone, now_s), amps(alert.limit_a), risk]
+    return [
+        Text(f"{MARKS[row.state]} {row.state}", _STYLES.get(row.state, "")),
+        *(Text(printable(text)) for text in (f"{row.site}/{row.feeder}", amps(row.load_a), *figures)),
+        Text(printable(row.brief(now_s)), no_wrap=True, overflow="ellipsis"),
+    ]

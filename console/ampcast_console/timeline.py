@@ -1,0 +1,73 @@
+"""A feeder's past and coming intervals as one list, for the chart and the download."""
+
+import csv
+import io
+from itertools import zip_longest
+from typing import NamedTuple
+
+from ampcast.clean_table import as_text_cell
+from ampcast.messages.forecast import limit_at
+from ampcast_console.rows import FeederRow
+from ampcast_console.wording import local
+
+
+class Interval(NamedTuple):
+    start_s: float
+    step_s: int
+    limit_a: float | None = None
+    mean_a: float | None = None
+    peak_a: float | None = None
+    latest_p50: float | None = None
+    day_ahead_p10: float | None = None
+    day_ahead_p50: float | None = None
+    day_ahead_p90: float | None = None
+    p05: float | None = None
+    p10: float | None = None
+    p50: float | None = None
+    p90: float | None = None
+    p95: float | None = None
+    overload_probability: float | None = None
+
+
+def intervals_of(row: FeederRow) -> list[Interval]:
+    intervals: dict[float, Interval] = {}
+    if row.news.history:
+        past = row.news.history.unpack()
+        columns = (
+            past.mean_a,
+            past.peak_a,
+            past.latest_p50,
+            past.day_ahead_p10,
+            past.day_ahead_p50,
+            past.day_ahead_p90,
+        )
+        for index, values in enumerate(zip_longest(*columns)):
+            start_s = past.start.timestamp() + index * past.step_s
+            intervals[start_s] = Interval(start_s, past.step_s, limit_at(past.limits, start_s), *values)
+    if forecast := row.news.forecast:
+        for point in forecast.points:
+            start_s = point.time.timestamp()
+            intervals[start_s] = intervals.get(start_s, Interval(start_s, forecast.step_s))._replace(
+                limit_a=limit_at(forecast.limits, start_s),
+                p05=point.p05,
+                p10=point.p10,
+                p50=point.p50,
+                p90=point.p90,
+                p95=point.p95,
+                overload_probability=point.overload_probability,
+            )
+    return [intervals[start_s] for start_s in sorted(intervals)]
+
+
+def as_csv(row: FeederRow) -> str:
+    """Each forecast row carries its quality, since a file outlives the page that warned of it."""
+    forecast = row.news.forecast
+    quality = forecast.quality if forecast and row.is_forecast_fresh else "stale"
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(("timestamp", "site", "feeder", *Interval._fields[2:], "forecast_quality"))
+    for interval in intervals_of(row):
+        names = as_text_cell(row.site), as_text_cell(row.feeder)
+        time = local(interval.start_s, row.zone).isoformat()
+        writer.writerow((time, *names, *interval[2:], None if interval.p50 is None else quality))
+    return text.getvalue()

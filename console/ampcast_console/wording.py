@@ -1,0 +1,73 @@
+"""Numbers, times and codes as an operator reads them."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+from zoneinfo import ZoneInfo
+
+from ampcast.errors import AmpcastError
+from ampcast.grid import DAY_S, HOUR_S, find_zone
+
+NOTHING = "\N{EN DASH}"
+
+_LATEST_S = 32_503_680_000  # The year 3000. A message may name a time that no calendar can show.
+_PHRASES = {
+    "lost_meter": "meter not answering",
+    "tripped": "breaker open",
+    "no_limit": "no limit set",
+    "level_shift": "moved to the present load",
+    "level_change": "load far from usual",
+    "gaps": "gaps in the readings",
+    "stale_forecast": "forecast out of date",
+    "stale_readings": "no recent reading",
+}
+
+
+@lru_cache(maxsize=1024)
+def zone_or_utc(name: str | None) -> ZoneInfo:
+    try:
+        return find_zone(name or "UTC")
+    except AmpcastError:
+        return find_zone("UTC")
+
+
+def local(time: datetime | float, zone: ZoneInfo) -> datetime:
+    time_s = time.timestamp() if isinstance(time, datetime) else time
+    return datetime.fromtimestamp(min(max(time_s, 0), _LATEST_S), zone)
+
+
+def when(time: datetime | float | None, zone: ZoneInfo, now_s: float) -> str:
+    """A weekday and a time while that is unambiguous, otherwise the date too."""
+    if time is None:
+        return NOTHING
+    shown = local(time, zone)
+    return f"{shown:%a %H:%M}" if abs(shown.timestamp() - now_s) < 3 * DAY_S else f"{shown:%Y-%m-%d %H:%M}"
+
+
+def duration(seconds: float) -> str:
+    for unit, size_s, least in (("days", DAY_S, 2), ("h", HOUR_S, 2), ("min", 60, 1)):
+        if seconds >= least * size_s:
+            return f"{seconds / size_s:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def amps(current_a: float | None) -> str:
+    if current_a is None:
+        return NOTHING
+    return f"{current_a:.{0 if abs(current_a) >= 20 else 1}f} A".replace("-", "\N{MINUS SIGN}")
+
+
+def chance(probability: float | None) -> str:
+    """A forecast is never certain, so the ends are shown as bounds."""
+    if probability is None:
+        return NOTHING
+    return "<1%" if probability < 0.01 else ">99%" if probability > 0.99 else f"{probability:.0%}"
+
+
+def phrases(reasons: Iterable[str]) -> str:
+    return ", ".join(_PHRASES.get(reason, reason.replace("_", " ")) for reason in reasons)
+
+
+def printable(text: str) -> str:
+    """Without the control characters that would steer a terminal or reverse the text beside them."""
+    return text if text.isprintable() else "".join(each if each.isprintable() else "\ufffd" for each in text)

@@ -1,0 +1,86 @@
+import contextlib
+import csv
+
+import pytest
+from playwright.sync_api import expect
+
+from ampcast.messages.status import Accuracy
+from ampcast_console.server import serve_console
+from tests.support.messages import MIDNIGHT_S, a_feeder, a_status, publish
+
+NOW_S = MIDNIGHT_S + 90
+
+
+@pytest.fixture
+def console(broker):
+    with serve_console(broker.config(), now=lambda: NOW_S) as url:
+        yield url
+
+
+def test_a_feeders_page_opens_complete_from_this_server_alone_at_any_width(page, broker):
+    accuracy = {"town": Accuracy(intervals=168, mae_a=9.4, naive_mae_a=14.1)}
+    publish(
+        broker.subscribe("none"),
+        a_status(accuracy=accuracy),
+        *a_feeder("warning", peak_a=420),
+        *a_feeder(feeder="mill"),
+    )
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    with serve_console(broker.config(), now=lambda: NOW_S) as url:
+        page.goto(url)
+        expect(page.locator("#feeders tbody a")).to_have_text(["riverside town", "riverside mill"])
+        page.get_by_label("Find").fill("TOW")
+        expect(page.locator("#feeders tbody a")).to_have_count(1)
+        expect(page.get_by_label("Find")).to_be_focused()
+        page.get_by_role("link", name="riverside town").click()
+
+        expect(page.locator("header")).to_contain_text("Mon 03:01 Africa/Nairobi")
+        expect(page.locator("#accuracy")).to_contain_text("9.4 A")
+        expect(page.locator("#model")).to_contain_text("5f0c2a91d3e4")
+        for line in ("measured", "past-forecast", "inner-band", "forecast", "limit"):
+            assert page.locator(f"#chart .{line}").bounding_box()["width"] > 300
+        page.locator("[data-readout^='Mon 02 Mar 19:00']").hover()
+        expect(page.locator("#readout")).to_contain_text("forecast 420 A (378 A to 462 A)")
+        with page.expect_download() as download:
+            page.get_by_role("link", name="Download CSV").click()
+        assert download.value.suggested_filename == "riverside-town.csv"
+        assert len(list(csv.DictReader(download.value.path().read_text().splitlines()))) == 168 + 48
+
+        page.set_viewport_size({"width": 360, "height": 700})
+        for address in (page.url, url):
+            page.goto(address)
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert all(each.startswith(url) for each in requested)
+
+
+def test_hostile_names_stay_text(page, broker, console):
+    site, feeder = '"><script>throw 1</script>', "<img src=x onerror='throw 2'>/../#?&{{7*7}}"
+    publisher = broker.subscribe("none")
+    publisher.publish("ampcast/v1/x/status", b"{")
+    publish(publisher, a_status(site=site, problems=(feeder,)), *a_feeder(site=site, feeder=feeder))
+    page.goto(console)
+    page.locator("#feeders tbody a").click()
+    expect(page.locator("h1")).to_have_text(feeder)
+    expect(page.locator("footer")).to_contain_text("Malformed messages ignored: 1")
+    assert page.locator("body :is(img, script)").count() == 0
+
+
+def test_the_page_says_when_it_or_the_console_has_lost_its_link(page, broker):
+    publisher = broker.subscribe("none")
+    publish(publisher, a_status(), *a_feeder())
+    state = page.locator("#feeders .badge")
+    with contextlib.ExitStack() as first:
+        url = first.enter_context(serve_console(broker.config(), now=lambda: NOW_S))
+        page.goto(url)
+        expect(state).to_contain_text("Clear")
+        broker.stop()
+        expect(page.locator("#no-broker")).to_be_visible()
+        expect(state).to_contain_text("Stale")
+        broker.start()
+        publish(broker.subscribe("none"), a_status())
+        expect(state).to_contain_text("Clear")
+    expect(page.locator("#lost")).to_be_visible()
+    expect(state).to_have_css("text-decoration-line", "line-through")
+    with serve_console(broker.config(), port=int(url.split(":")[2].strip("/"))):
+        expect(page.locator("#lost")).to_be_hidden()

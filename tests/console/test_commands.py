@@ -1,0 +1,88 @@
+import re
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+
+import pytest
+from click.testing import CliRunner
+
+from ampcast.cli import main
+from ampcast.messages.catalogue import topic_of
+from ampcast.messages.envelope import encode
+from ampcast_console.board import Board
+from ampcast_console.feed import subscribed
+from tests.support.messages import a_feeder, a_status, an_alert, publish
+from tests.support.mosquitto import wait_until
+from tests.support.programs import free_port
+
+
+def test_watch_shows_what_the_broker_retains_to_its_own_user(make_broker, tmp_path):
+    broker = make_broker(users={"room": "secret"})
+    (tmp_path / "password").write_text("secret")
+    now_s = int(time.time())
+    publisher = broker.subscribe("none", username="room", password_file=tmp_path / "password")
+    publish(publisher, a_status(now_s), *a_feeder("warning", now_s, 432), a_status(site="quarry", online=False))
+    (tmp_path / "site.toml").write_text(f'site = {{id = "riverside", timezone = "UTC"}}\nmqtt.url = "{broker.url}"')
+    command = ["watch", "--once", "--config", tmp_path / "site.toml"]
+    login = ["--username", "room", "--password-file", tmp_path / "password"]
+    assert "check username" in CliRunner().invoke(main, command).output
+    everything, one = (
+        CliRunner().invoke(main, command + login + more).output for more in ([], ["--site", "riverside"])
+    )
+    assert re.search(r"warning +riverside/town .* 432 A", everything)
+    assert "quarry (agent offline)" in everything
+    assert "riverside/town" in one
+    assert "quarry" not in one
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        (["--broker", "mqtt://127.0.0.1:{port}"], "nothing listens"),
+        (["--broker", "broker"], "not a broker's address"),
+        (["--broker", "mqtt://broker.invalid"], "--allow-plaintext"),
+        (["--broker", "mqtt://127.0.0.1:{port}", "--config", "site.toml"], "leave out --broker"),
+    ],
+)
+def test_a_wrong_broker_gets_one_message(options, complaint):
+    result = CliRunner().invoke(main, ["watch", *(option.format(port=free_port()) for option in options)])
+    assert result.exit_code != 0
+    assert complaint in result.output
+
+
+def test_the_console_is_private_and_read_only(broker):
+    command = [sys.executable, "-m", "ampcast", "console", "--broker", broker.url, "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            url, port = re.search(r"(http://127\.0\.0\.1:(\d+)/)", process.stdout.readline()).groups()
+            assert b"No substation has published yet" in urllib.request.urlopen(url).read()
+            for status, request in [
+                (403, urllib.request.Request(url, headers={"Host": "rebound.invalid"})),
+                (501, urllib.request.Request(url, data=b"")),
+                (404, urllib.request.Request(f"{url}../server.py")),
+            ]:
+                with pytest.raises(urllib.error.HTTPError, match=str(status)):
+                    urllib.request.urlopen(request)
+            assert "another --host or --port" in CliRunner().invoke(main, [*command[3:-1], port]).output
+        finally:
+            process.send_signal(signal.SIGINT)
+    assert process.returncode == 0
+
+
+@pytest.mark.parametrize("version", ["5", "3.1.1"])
+def test_more_retained_messages_than_a_broker_queues_all_arrive(broker, version):
+    settings = broker.folder / "mosquitto.conf"
+    settings.write_text(settings.read_text().replace("max_queued_messages 0", "max_queued_messages 100"))
+    broker.restart()
+    publisher, board = broker.subscribe("none"), Board()
+    for site in map(str, range(40)):
+        for number in range(16):
+            alert = an_alert("clear", site=site, feeder=str(number), reasons=("padding" * 2000,))
+            publisher.client.publish(topic_of(alert), encode(alert), retain=True)
+        publish(publisher, a_status(site=site))
+    with subscribed(broker.config(version=version), board):
+        wait_until(lambda: not board.is_loading)
+        assert sum(len(site.feeders) for site in board.snapshot().sites.values()) == 640
