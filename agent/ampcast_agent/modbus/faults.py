@@ -10,7 +10,7 @@ GATEWAY_SILENCE = 0x0B
 
 _EXCEPTIONS: dict[int, tuple[Scope, str, str]] = {
     0x01: ("block", "does not offer function {function}", "check the profile, or try function 3 for 4 or 4 for 3"),
-    0x02: ("block", "has nothing at {addresses}", "check the profile; addresses here are zero-based"),
+    0x02: ("block", "has nothing at {addresses}", "check the profile, or the function (3 or 4) and zero-based address"),
     0x03: ("block", "refused to give {addresses} in one request", "check the profile and the number type"),
     0x04: ("block", "reports a failure of its own", "look at its front panel"),
     0x05: ("block", "needs more time", "raise pause_s in its [[bus]] table"),

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from ampcast.site.buses import Bus
 from ampcast_agent.modbus.blocks import Block, Words
 from ampcast_agent.modbus.faults import GATEWAY_SILENCE, ReadError, refusal
-from ampcast_agent.modbus.owed import Owed, fence_for, frame_bytes
+from ampcast_agent.modbus.owed import Owed, frame_bytes
 from ampcast_agent.modbus.wire import Reply, Wire, holds_rtu_request, request_frame, take_rtu_reply, take_tcp_reply
 
 _REQUEST_BYTES = 8
@@ -41,6 +41,9 @@ class Link:
         """Raises ReadError."""
         owed = self._owed[unit]
         if owed:
+            if self._is_rtu:
+                # What came late is credited before its request expires, or it would count as foreign traffic.
+                await self._ready()
             owed.expire(time.monotonic())
             await self._fence(unit, block)
         return block.label(await self._ask(unit, block))
@@ -51,11 +54,13 @@ class Link:
             self._wire = None
 
     async def _fence(self, unit: int, block: Block) -> None:
-        owed, fence = self._owed[unit], fence_for(block)
-        if fence is None:
+        owed = self._owed[unit]
+        if not owed.could_pass_for(block):
+            return
+        if (fence := owed.fence_for(block)) is None:
             # At worst a late reply is then this same register's earlier value.
             owed.forget(block)
-        elif owed.could_pass_for(block):
+        else:
             try:
                 await self._ask(unit, fence)
             except ReadError:
@@ -74,7 +79,10 @@ class Link:
         on_line_s = (_REQUEST_BYTES + frame_bytes(block)) * self._byte_s
         deadline_s = asyncio.get_running_loop().time() + self.bus.timeout_s + on_line_s
         try:
-            reply = await (self._rtu_reply if self._is_rtu else self._tcp_reply)(wire, unit, request, deadline_s)
+            if self._is_rtu:
+                reply = await self._rtu_reply(wire, unit, request, deadline_s)
+            else:
+                reply = await self._tcp_reply(wire, unit, deadline_s)
         finally:
             self._next_send_s = time.monotonic() + self._gap_s
         if reply is None:
@@ -89,7 +97,7 @@ class Link:
             raise refusal(self._name(unit), reply.code, block.function, str(block))
         return reply.values
 
-    async def _tcp_reply(self, wire: Wire, unit: int, request: bytes, deadline_s: float) -> Reply | None:
+    async def _tcp_reply(self, wire: Wire, unit: int, deadline_s: float) -> Reply | None:
         while await wire.hear(deadline_s):
             try:
                 reply, rest = take_tcp_reply(wire.heard, self._transaction)
@@ -110,12 +118,11 @@ class Link:
     async def _rtu_reply(self, wire: Wire, unit: int, request: bytes, deadline_s: float) -> Reply | None:
         while await wire.hear(deadline_s):
             # Some two-wire adapters hand back all that they send.
-            if request.startswith(wire.heard) and wire.heard != request:
-                continue
-            wire.heard = wire.heard.removeprefix(request)
+            wire.heard = wire.heard.replace(request, b"", 1)
             replies = [reply for reply in self._credit_replies(wire) if reply.unit == unit]
             if replies and not self._owed[unit]:
-                return replies[-1]
+                # After another master's request, the reply may be to that one.
+                return None if holds_rtu_request(wire.heard) else replies[-1]
         return None
 
     def _credit_replies(self, wire: Wire) -> list[Reply]:

@@ -5,6 +5,8 @@ But a unit answers in order, if at all. So a reply is credited to the oldest una
 block is never asked for while an unanswered request could produce a reply of the same shape.
 """
 
+from itertools import takewhile
+
 from ampcast.site.registers import BIT_FUNCTIONS
 from ampcast_agent.modbus.blocks import Block
 from ampcast_agent.modbus.wire import Reply
@@ -18,13 +20,6 @@ _FRAME_OVERHEAD_BYTES = 5
 def frame_bytes(block: Block) -> int:
     """The length of the RTU frame that answers this block."""
     return _FRAME_OVERHEAD_BYTES + block.reply_bytes
-
-
-def fence_for(block: Block) -> Block | None:
-    """A shorter read of the same registers. Its reply proves that all earlier ones have come or never will."""
-    if block.function in BIT_FUNCTIONS or block.length == 1:
-        return None
-    return block._replace(length=2 if block.length > 2 else 1)
 
 
 class Owed:
@@ -52,6 +47,17 @@ class Owed:
     def could_pass_for(self, block: Block) -> bool:
         shape = block.function, block.reply_bytes
         return any((owed.function, owed.reply_bytes) == shape for _, owed in self._requests)
+
+    def fence_for(self, block: Block) -> Block | None:
+        """A shorter read of the same registers. Its reply proves that the block's own has come or never will."""
+        if block.function in BIT_FUNCTIONS or block.length == 1:
+            return None
+        # A length that was owed before the block would be credited there, so keeping to one leaves others free.
+        # Even ones keep a 32-bit value whole.
+        earlier = {owed.length for _, owed in takewhile(lambda request: request[1] != block, self._requests)}
+        newest = self._requests[-1][1].length
+        length = min(range(1, block.length), key=lambda length: (length in earlier, length != newest, length % 2))
+        return block._replace(length=length)
 
     def credit(self, reply: Reply) -> bool:
         """Whether the reply fits a request. That one and all before it are then settled."""

@@ -116,9 +116,8 @@ class SiteConfig(Section, frozen=True, kw_only=True):
         """Refuse a file that is enough for a workstation but not for an agent."""
         if not self.feeders:
             raise AmpcastError(f'site "{self.site.id}" has no feeder to read; add a [[feeder]] table')
-        for feeder in self.feeders:
-            if feeder.modbus is None and not feeder.sum_of:
-                raise AmpcastError(f'feeder "{feeder.id}" cannot be read; give it `modbus` and `profile`, or `sum_of`')
+        if unread := ", ".join(f'"{feeder.id}"' for feeder in self.feeders if not (feeder.modbus or feeder.sum_of)):
+            raise AmpcastError(f"feeder {unread} cannot be read; give it `modbus` and `profile`, or `sum_of`")
 
 
 def _repeated(names: Iterable[str]) -> str | None:
@@ -155,7 +154,9 @@ def parse_site(text: str, folder: Path, name: str = "site.toml") -> SiteConfig:
     except RecursionError:
         raise AmpcastError(f"{name} nests lists or tables too deeply to be a site file") from None
     except (AmpcastError, ValueError) as error:
-        raise AmpcastError(f"{name}: {error}") from error
+        # A message quotes values from the file, which can hold anything.
+        text = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in str(error))
+        raise AmpcastError(f"{name}: {text}") from error
 
 
 def load_site(path: Path | str) -> SiteConfig:

@@ -7,9 +7,8 @@ from msgspec import Meta
 from ampcast.phases import PhaseRule
 from ampcast.site.buses import check_unit, parse_endpoint
 from ampcast.site.ids import check_id
-from ampcast.site.keys import suggest
 from ampcast.site.limits import Amps, Season, check_seasons
-from ampcast.site.profiles import profiles
+from ampcast.site.profiles import find_profile, profiles
 from ampcast.site.registers import Currents, DirectionFlag, Measurement, Point, Position, UnitId
 from ampcast.site.section import Positive, Section, Share
 
@@ -45,8 +44,8 @@ class Feeder(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         check_id(self.id, "feeder")
         check_seasons(self.season)
-        if self.profile is not None and self.profile not in profiles():
-            raise ValueError(f'there is no profile "{self.profile}"; {suggest(self.profile, profiles())}')
+        if self.profile is not None:
+            find_profile(self.profile)
         if self.sum_of and (self.modbus or self.profile or self.points or self.ct_ratio or self.ct_primary_a):
             raise ValueError("a feeder with sum_of has no device of its own; remove sum_of or the Modbus keys")
         if self.modbus is not None:

@@ -31,14 +31,15 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     """The nearest right word, or all of them where none is near."""
     choices = list(choices)
     plain = word.lower()
-    near = [choice for choice in choices if plain and choice.startswith(f"{plain}_")]
-    near = near or difflib.get_close_matches(plain, choices, n=1)
+    near = [choice for choice in choices if plain in re.split("[-_]", choice)]
+    near = difflib.get_close_matches(plain, near, n=1, cutoff=0) or difflib.get_close_matches(plain, choices, n=1)
     return f'did you mean "{near[0]}"?' if near else f"the choices are {', '.join(choices)}"
 
 
 def convert(document: dict[str, Any], kind: type[Table], folder: Path) -> Table:
     """The document as `kind`, with every path placed under `folder`."""
-    for place, fault in _faults(document, inspect.type_info(kind), ()):
+    root = inspect.type_info(kind)
+    for place, fault in _faults(document, root, (), _homes(root)):
         raise AmpcastError(_name(document, place) + fault)
     try:
         table = msgspec.convert(document, kind, dec_hook=_decode_path)
@@ -71,13 +72,13 @@ def _anchor(value: object, folder: Path) -> object:
     return value
 
 
-def _faults(value: object, kind: inspect.Type, place: Place) -> Iterator[tuple[Place, str]]:
+def _faults(value: object, kind: inspect.Type, place: Place, homes: dict[str, str]) -> Iterator[tuple[Place, str]]:
     """What msgspec would pass, or would refuse without saying what is right."""
     if isinstance(value, float) and not math.isfinite(value):
         yield place, f"{value} is not a usable number"
     if isinstance(kind, inspect.UnionType):
         for option in kind.types:
-            yield from _faults(value, option, place)
+            yield from _faults(value, option, place, homes)
     elif isinstance(kind, inspect.LiteralType) and value not in kind.values:
         words = [choice for choice in kind.values if isinstance(choice, str)]
         remedy = suggest(value, words) if words and isinstance(value, str) else f"use {_either(kind.values)}"
@@ -86,14 +87,29 @@ def _faults(value: object, kind: inspect.Type, place: Place) -> Iterator[tuple[P
         if isinstance(value, dict) and len(place) == 1:
             yield (), f"[{place[0]}] can be repeated, so it needs double brackets: [[{place[0]}]]"
         for index, item in enumerate(value if isinstance(value, list) else ()):
-            yield from _faults(item, kind.item_type, (*place, index))
+            yield from _faults(item, kind.item_type, (*place, index), homes)
     elif isinstance(kind, inspect.StructType) and isinstance(value, dict):
         fields = {field.encode_name: field.type for field in kind.fields}
         for key, item in value.items():
             if key in fields:
-                yield from _faults(item, fields[key], (*place, key))
+                yield from _faults(item, fields[key], (*place, key), homes)
             else:
-                yield place, f"unknown key {msgspec.json.encode(key[:60]).decode()}; {suggest(key, fields)}"
+                remedy = suggest(key, fields)
+                if key in homes and not remedy.endswith("?"):
+                    remedy = f"it belongs in {homes[key]}"
+                yield place, f"unknown key {msgspec.json.encode(key[:60]).decode()}; {remedy}"
+
+
+def _homes(root: inspect.Type) -> dict[str, str]:
+    """For each key, the first table that has it: a key added at the end of a file lands in the last table."""
+    homes: dict[str, str] = {}
+    for table in root.fields if isinstance(root, inspect.StructType) else ():
+        kind, header = table.type, f"[{table.encode_name}]"
+        if isinstance(kind, inspect.VarTupleType):
+            kind, header = kind.item_type, f"[{header}]"
+        for field in kind.fields if isinstance(kind, inspect.StructType) else ():
+            homes.setdefault(field.encode_name, header)
+    return homes
 
 
 def _either(values: Iterable[object]) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import msgspec
 
+from ampcast.site.keys import suggest
 from ampcast.site.registers import Currents
 from ampcast.site.section import Section
 
@@ -27,3 +28,10 @@ class Profile(Section, frozen=True, kw_only=True):
 @cache
 def profiles() -> dict[str, Profile]:
     return msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=dict[str, Profile])
+
+
+def find_profile(name: str) -> Profile:
+    """Raises ValueError."""
+    if name not in profiles():
+        raise ValueError(f'there is no profile "{name}"; {suggest(name, profiles())}')
+    return profiles()[name]

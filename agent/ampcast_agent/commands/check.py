@@ -1,0 +1,41 @@
+"""`ampcast check`."""
+
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from ampcast.site.buses import parse_endpoint
+from ampcast.site.config import load_site
+from ampcast_agent.commissioning.trials import try_broker, try_clock, try_devices, try_disk, try_weather
+
+_COLOURS = {"ok": None, "warn": "yellow", "FAIL": "red"}
+
+
+@click.command()
+@click.option(
+    "--config",
+    default="site.toml",
+    show_default=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The site file.",
+)
+def check(config: Path) -> None:
+    """Try every breaker, the broker, the weather, the clock and the disk, and say what to fix.
+
+    Exits 1 if anything fails. Warnings alone leave the exit code at 0.
+    """
+    site = load_site(config)
+    lines = [feeder.modbus for feeder in site.feeders if feeder.modbus and parse_endpoint(feeder.modbus).kind != "tcp"]
+    if lines:
+        click.echo(
+            f"RTU lines are listened to for {max(site.bus(line).listen_s for line in lines):g} s before sending."
+        )
+    levels: Counter[str] = Counter()
+    for trial in (try_devices, try_broker, try_weather, try_clock, try_disk):
+        for level, subject, text in trial(site):
+            levels[level] += 1
+            click.echo(f"{click.style(f'{level:4}', fg=_COLOURS[level])}  {subject}: {text}")
+    click.echo(f"\n{levels['FAIL']} to fix, {levels['warn']} to look at.")
+    if levels["FAIL"]:
+        raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""What `init`, `probe` and `check` do."""

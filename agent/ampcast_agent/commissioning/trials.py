@@ -1,0 +1,147 @@
+"""Trying each connection that a site file names, through the code that the agent uses."""
+
+import asyncio
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+
+from msgspec.structs import replace
+from paho.mqtt.client import Client
+from paho.mqtt.enums import MQTTErrorCode
+from paho.mqtt.reasoncodes import ReasonCode
+
+from ampcast.broker import certificates, connect, expiry_warnings, make_client
+from ampcast.errors import AmpcastError
+from ampcast.grid import HOUR_S
+from ampcast.messages.topics import site_topic
+from ampcast.quantities import HORIZON_S
+from ampcast.site.config import SiteConfig
+from ampcast.weather.feed import fetch_forecast
+from ampcast_agent.commissioning.findings import Finding, judge_clock, judge_disk, judge_feeders
+from ampcast_agent.lock import is_locked
+from ampcast_agent.modbus.poller import Poller
+from ampcast_agent.modbus.samples import Sample, WeatherSample
+from ampcast_agent.timing.clock import SystemClock
+
+
+def try_devices(site: SiteConfig) -> Iterator[Finding]:
+    try:
+        running = is_locked(site.agent.state_dir)
+    except OSError as error:
+        why = f"{site.agent.state_dir}: {error.strerror}"
+        yield Finding("FAIL", "breakers", f"not tried, since an agent may be using them ({why}); run as its user")
+        return
+    if running:
+        text = "not tried, since the running agent holds their connections; see `ampcast status`, or stop it first"
+        yield Finding("warn", "breakers", text)
+        return
+    try:
+        site.require_sources()
+    except AmpcastError as error:
+        yield Finding("FAIL", "breakers", str(error))
+    metered = {feeder.id for feeder in site.feeders if feeder.modbus}
+    if readable := tuple(feeder for feeder in site.feeders if metered.issuperset(feeder.sum_of or [feeder.id])):
+        yield from _poll_devices(replace(site, feeders=readable, period=()))
+
+
+def _poll_devices(site: SiteConfig) -> Iterator[Finding]:
+    samples: dict[str, Sample] = {}
+    stations: list[WeatherSample] = []
+    poller = Poller(site, lambda sample: samples.update({sample.feeder: sample}), stations.append)
+
+    async def poll() -> float:
+        """The time of a second round, which no longer includes connecting and listening. 0 if the first failed."""
+        with closing(poller):
+            await poller.poll_once()
+            if any(sample.quality == "no-link" for sample in samples.values()):
+                return 0.0
+            start_s = time.monotonic()
+            await poller.poll_once()
+            return time.monotonic() - start_s
+
+    round_s = asyncio.run(poll())
+    yield from judge_feeders(site, samples, time.time())
+    if round_s > site.agent.poll_s:
+        text = f"a round of the slowest bus takes {round_s:.2g} s, longer than poll_s = {site.agent.poll_s:g}"
+        yield Finding("warn", "breakers", f"{text}; raise poll_s or the baud rate")
+    for station in stations[-1:]:
+        values = ", ".join(f"{name} {value:.4g}" for name, value in station.values.items())
+        yield Finding("FAIL" if station.problem else "ok", "weather station", station.problem or values)
+
+
+def try_broker(site: SiteConfig) -> Iterator[Finding]:
+    """A client id of its own keeps a running agent connected."""
+    mqtt = site.mqtt
+    try:
+        client = make_client(mqtt)
+        connect(client, mqtt)
+    except AmpcastError as error:
+        yield Finding("FAIL", "broker", str(error))
+        return
+    warnings = expiry_warnings(certificates(mqtt, client), time.time())
+    topic = site_topic(site.site.id, "check")
+    answer = _publish(client, topic, mqtt.timeout_s)
+    client.disconnect()
+    if answer is None:
+        yield Finding("FAIL", "broker", f"{mqtt.url} did not acknowledge a message; see the broker's log and its ACL")
+    elif answer.is_failure:
+        remedy = f"let this client write {site_topic(site.site.id, '#')} in the broker's ACL"
+        yield Finding("FAIL", "broker", f"{mqtt.url} denied a message on {topic} ({str(answer).lower()}); {remedy}")
+    else:
+        yield Finding("ok", "broker", f"{mqtt.url} took a message on {topic}")
+    if mqtt.version != "5":
+        warnings.append('MQTT 3.1.1 acknowledges even a message that it denies; use version = "5" if the broker can')
+    yield from (Finding("warn", "broker", text) for text in warnings)
+
+
+def _publish(client: Client, topic: str, timeout_s: float) -> ReasonCode | None:
+    answers: list[ReasonCode] = []
+    client.on_publish = lambda _client, _data, _id, reason, _properties: answers.append(reason)
+    client.publish(topic, b"{}", qos=1)
+    deadline_s = time.monotonic() + timeout_s
+    while not answers and time.monotonic() < deadline_s and client.loop(0.2) == MQTTErrorCode.MQTT_ERR_SUCCESS:
+        pass
+    return answers[0] if answers else None
+
+
+def try_weather(site: SiteConfig) -> Iterator[Finding]:
+    provider = site.weather.provider
+    if provider == "none":
+        yield Finding("ok", "weather", "none is named, so no service is contacted")
+    if not site.weather.is_web:
+        return
+    try:
+        update = fetch_forecast(site, past_days=0)
+    except AmpcastError as error:
+        yield Finding("FAIL", "weather", str(error))
+        return
+    assert update.series is not None
+    ahead_s = max(start_s for start_s, _ in update.series.rows()) + update.series.step_s - time.time()
+    if ahead_s < HORIZON_S:
+        text = f"the forecast from {provider} ends {ahead_s / HOUR_S:.0f} h from now by this machine's clock"
+        yield Finding("warn", "weather", f"{text}; check the clock, and that the server's data is current")
+    else:
+        yield Finding(
+            "ok", "weather", f"{provider} gives {', '.join(update.series.columns)}, {ahead_s / HOUR_S:.0f} h ahead"
+        )
+    if update.notice:
+        yield Finding("warn", "weather", update.notice)
+
+
+def try_clock(site: SiteConfig) -> Iterator[Finding]:
+    yield judge_clock(site.grid, time.time(), SystemClock().synchronized())
+
+
+def try_disk(site: SiteConfig) -> Iterator[Finding]:
+    """The state folder is not made here, where it could get the wrong owner."""
+    folder = site.agent.state_dir
+    room_bytes, writable = 0, False
+    with suppress(OSError):
+        nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        tempfile.TemporaryFile(dir=nearest).close()
+        writable = True
+        room_bytes = shutil.disk_usage(nearest).free
+        room_bytes += sum(path.stat().st_size for path in folder.glob("*.db*"))
+    yield judge_disk(site, room_bytes / 1e6, writable=writable)

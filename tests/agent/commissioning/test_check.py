@@ -1,0 +1,95 @@
+import subprocess
+import sys
+import time
+
+import pytest
+
+from ampcast.grid import Grid
+from ampcast_agent.commissioning.findings import judge_clock, judge_disk, judge_feeders
+from ampcast_agent.lock import hold_state
+from ampcast_agent.modbus.samples import Sample
+from tests.agent.commissioning.commands import ampcast
+from tests.agent.modbus.sites import HEAD, PM5000, bus_table, feeder_table, site_of
+from tests.agent.modbus.test_link import meter
+from tests.support.programs import free_port
+
+RATED = PM5000 + "\nrating_a = 400"
+
+
+def check(folder, broker_url, weather_url, *tables):
+    path = folder / "site.toml"
+    weather = f'[weather]\nprovider = "open-meteo"\nurl = "{weather_url}"\n' if weather_url else ""
+    path.write_text(f'{HEAD}latitude = 1\nlongitude = 2\n[mqtt]\nurl = "{broker_url}"\n{weather}' + "".join(tables))
+    return ampcast("check", "--config", path)
+
+
+def test_a_sound_site_passes_and_nothing_is_left_behind(tmp_path, modbus, broker, weather_server):
+    weather_server.now_s = time.time
+    url = modbus.serve({1: meter(120)}).url
+    result = check(tmp_path, broker.url, weather_server.url, feeder_table("town", url, keys=RATED), bus_table(url))
+    assert result.exit_code == 0
+    for line in ('ok    feeder "town": 120, 120, 120 A', "ok    broker", "ok    weather", " clock: ", " disk: "):
+        assert line in result.output
+    assert not (tmp_path / "state").exists()
+
+
+def test_every_fault_is_reported_in_one_run(tmp_path, modbus, weather_server):
+    weather_server.canned = 503, {}, b""
+    url = modbus.serve({1: meter(120)}).url
+    tables = feeder_table("town", url), feeder_table("mill", url, 2), '[[feeder]]\nid = "new"\n', bus_table(url)
+    result = check(tmp_path, f"mqtt://127.0.0.1:{free_port()}", weather_server.url, *tables)
+    assert result.exit_code == 1
+    for words in (
+        'ok    feeder "town"',
+        "exception 0x0B",
+        '"new" cannot be read',
+        "nothing listens",
+        "503",
+        "4 to fix",
+    ):
+        assert words in result.output
+
+
+def test_a_denied_publish_fails_and_a_running_agent_keeps_its_devices(tmp_path, modbus, make_broker):
+    bus = modbus.serve({1: meter(120)})
+    with hold_state(tmp_path / "state"):
+        result = check(tmp_path, make_broker(acl="topic read #\n").url, None, feeder_table("town", bus.url))
+    assert "denied a message" in result.output
+    assert "running agent" in result.output
+    assert (result.exit_code, bus.connections) == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("phases_a", "position", "words"),
+    [
+        ((0, 0, 0), None, "unproven"),
+        ((1.5, 1.5, 1.5), None, "ct_ratio"),
+        ((900, 900, 900), None, "over its limit"),
+        ((100, 100, 10), None, "differ widely"),
+        ((100, 100, 100), "open", "says open"),
+    ],
+)
+def test_a_doubtful_reading_is_pointed_out(phases_a, position, words):
+    site = site_of(feeder_table("a", "tcp://127.0.0.1", keys=RATED))
+    sample = Sample("a", 0, phases_a, max(phases_a), max(phases_a), position)
+    _, doubt = judge_feeders(site, {"a": sample}, 0)
+    assert (doubt.level, words in doubt.text) == ("warn", True)
+
+
+def test_a_copied_feeder_table_is_pointed_out():
+    site = site_of(*(feeder_table(name, "tcp://127.0.0.1", keys=RATED) for name in "ab"))
+    findings = list(judge_feeders(site, {name: Sample(name, 0, (90, 90, 90), 90, 90) for name in "ab"}, 0))
+    assert 'same registers as "a"' in findings[-1].text
+
+
+def test_the_clock_and_the_disk():
+    levels = [judge_clock(Grid("UTC"), *clock).level for clock in ((0, True), (2e9, None), (2e9, True))]
+    assert levels == ["FAIL", "warn", "ok"]
+    levels = [judge_disk(site_of(), room_mb, writable=room_mb > 0).level for room_mb in (0, 5, 1e5)]
+    assert levels == ["FAIL", "warn", "ok"]
+
+
+def test_commissioning_polling_and_weather_load_nothing_heavy():
+    modules = "ampcast.weather.past", *(f"ampcast_agent.commands.{name}" for name in ("init", "probe", "check"))
+    code = f"import sys, {', '.join(modules)}; print({{'numpy', 'rich', 'cryptography'}} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "set()\n"
