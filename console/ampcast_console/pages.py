@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 
 import jinja2
 
+from ampcast.printable import printable
 from ampcast_console import wording
 from ampcast_console.board import Snapshot
 from ampcast_console.chart import feeder_chart, sparkline
@@ -32,10 +33,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.globals.update(link=_link, sparkline=sparkline, when=wording.when, MARKS=MARKS, STATES=STATES)
 _TEMPLATES.filters.update(
-    {
-        each.__name__: each
-        for each in (wording.amps, wording.chance, wording.duration, wording.phrases, wording.printable)
-    }
+    {each.__name__: each for each in (wording.amps, wording.chance, wording.duration, wording.phrases, printable)}
 )
 
 

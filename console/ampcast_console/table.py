@@ -7,9 +7,10 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
+from ampcast.printable import printable
 from ampcast_console.board import Board
 from ampcast_console.rows import MARKS, STATES, FeederRow, feeder_rows, site_rows
-from ampcast_console.wording import NOTHING, amps, chance, printable, when
+from ampcast_console.wording import NOTHING, amps, chance, when
 
 _STYLES = {"overload": "bold white on red", "warning": "black on dark_orange", "watch": "yellow", "stale": "magenta"}
 

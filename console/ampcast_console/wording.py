@@ -66,8 +66,3 @@ def chance(probability: float | None) -> str:
 
 def phrases(reasons: Iterable[str]) -> str:
     return ", ".join(_PHRASES.get(reason, reason.replace("_", " ")) for reason in reasons)
-
-
-def printable(text: str) -> str:
-    """Without the control characters that would steer a terminal or reverse the text beside them."""
-    return text if text.isprintable() else "".join(each if each.isprintable() else "\ufffd" for each in text)

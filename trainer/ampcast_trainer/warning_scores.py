@@ -10,6 +10,7 @@ from rich.text import Text
 from ampcast.alerts.probability import overload_probability
 from ampcast.alerts.rule import Level, Risk, Standing, next_standing
 from ampcast.grid import HOUR_S
+from ampcast.metrics import same_as_before
 from ampcast.quantities import MEDIAN
 from ampcast.series import Flags, Floats, History, Ints
 from ampcast.site.limits import AlertSettings, Limits, is_declared
@@ -97,7 +98,7 @@ def score_warnings(
     day_lead = min(grid.per_day, quantiles.shape[1]) - 1
     day = targets[:, day_lead]
     scored = known[day] & np.isfinite(probability[:, day_lead])
-    naive = _latest_known_day(peak, grid.per_day)
+    naive = same_as_before(peak, origins, day_lead + 1, grid.per_day)[:, day_lead]
 
     span = slice(0, settings.ahead_h * grid.per_hour)
     warning = _replay(probability[:, span], load_share[:, span], origins_s, settings)
@@ -108,7 +109,7 @@ def score_warnings(
     given_h = notices_h[np.isfinite(notices_h)]
     return WarningScores(
         day_ahead=Skill.of(probability[scored, day_lead] >= settings.warning_probability, over[day[scored]]),
-        yesterday=Skill.of((naive > limit)[day[scored]], over[day[scored]]),
+        yesterday=Skill.of((naive > limit[day])[scored], over[day[scored]]),
         alerts=Skill.of(warning[judged], comes[judged]),
         overloads=len(notices_h),
         warned=len(given_h),
@@ -152,16 +153,6 @@ def _limits_over(history: History, limits: Limits | Floats, length: int) -> Floa
         times_s = range(history.start_s, history.start_s + length * history.grid.step_s, history.grid.step_s)
         return np.array([limits.at(time_s) for time_s in times_s], dtype=float)
     return np.pad(limits.astype(float), (0, length - len(limits)), mode="edge")
-
-
-def _latest_known_day(load: Floats, per_day: int) -> Floats:
-    """For each interval, the load at that time of day on the latest earlier day that has one."""
-    naive = np.full(len(load), np.nan)
-    for first in range(per_day, len(load), per_day):
-        today = naive[first : first + per_day]
-        before = slice(first - per_day, first - per_day + len(today))
-        today[:] = np.where(np.isnan(load[before]), naive[before], load[before])
-    return naive
 
 
 def _replay(probability: Floats, load_share: Floats, origins_s: Ints, settings: AlertSettings) -> Flags:

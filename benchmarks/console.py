@@ -1,0 +1,101 @@
+"""How `ampcast console` copes with a fleet: python benchmarks/console.py [--sites 200] [--feeders 16]
+
+It needs mosquitto, chromium and the development install. The broker keeps mosquitto's default queue limit.
+"""
+
+import argparse
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from pathlib import Path
+
+import psutil
+from playwright.sync_api import expect, sync_playwright
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from ampcast.messages.catalogue import topic_of
+from ampcast.messages.envelope import encode
+from tests.support.browser import FLAGS
+from tests.support.messages import a_feeder, a_status, an_alert, publish
+from tests.support.mosquitto import Mosquitto
+
+
+def fill(publisher, sites: int, feeders: int, hour_s: int) -> None:
+    draw = random.Random(0)
+    for site in (f"site-{number}" for number in range(sites)):
+        for feeder in (f"feeder-{number}" for number in range(feeders)):
+            state, peak_a = draw.choices([("clear", 250), ("watch", 330), ("warning", 410)], [90, 8, 2])[0]
+            history, forecast, *_ = a_feeder(state, hour_s, peak_a, site=site, feeder=feeder)
+            for message in (history, forecast, an_alert(state, time.time(), peak_a=peak_a, site=site, feeder=feeder)):
+                publisher.client.publish(topic_of(message), encode(message), retain=True)
+        publish(publisher, a_status(time.time(), site=site))
+
+
+def fetch(url: str) -> str:
+    with urllib.request.urlopen(url) as reply:
+        return reply.read().decode()
+
+
+def cpu_s(process: psutil.Process) -> float:
+    return sum(process.cpu_times()[:2])
+
+
+def measure_server(process: psutil.Process, url: str, total: int) -> None:
+    began_s = time.monotonic()
+    while f"All <b>{total}</b>" not in (page := fetch(url)) or "Loading" in page:
+        time.sleep(0.5)
+    print(f"all {total} feeders listed after {time.monotonic() - began_s:.1f} s, {cpu_s(process):.1f} CPU s")
+    for name, target in (("overview", url), ("feeder page", f"{url}feeder?site=site-0&feeder=feeder-0")):
+        before_s = cpu_s(process)
+        size = statistics.mean(len(fetch(target)) for _ in range(20))
+        print(f"{name}: {(cpu_s(process) - before_s) / 20 * 1000:.0f} CPU ms, {size / 1000:.0f} kB")
+    print(f"resident memory: {process.memory_info().rss / 2**20:.0f} MiB")
+
+
+def measure_browser(publisher, url: str) -> None:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS).new_page()
+        first = page.locator("#feeders tbody tr").first
+        overload = an_alert("overload", time.time(), site="site-1", feeder="feeder-1")
+        for name, act, wanted in (
+            ("page open", lambda: page.goto(url), "Warning"),
+            ("a new overload on top", lambda: publish(publisher, overload), "Overload"),
+            ("a search answered", lambda: page.get_by_label("Find").fill("site-0 feeder-3"), "site-0 feeder-3"),
+        ):
+            began_s = time.monotonic()
+            act()
+            expect(first).to_contain_text(wanted, timeout=60_000)
+            print(f"{name}: {time.monotonic() - began_s:.2f} s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sites", type=int, default=200)
+    parser.add_argument("--feeders", type=int, default=16)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        broker = Mosquitto(folder)
+        settings = Path(folder, "mosquitto.conf")
+        settings.write_text(settings.read_text().replace("max_queued_messages 0\n", ""))
+        with broker:
+            publisher = broker.subscribe("none")
+            fill(publisher, options.sites, options.feeders, int(time.time()) // 3600 * 3600)
+            command = [sys.executable, "-m", "ampcast", "console", "--broker", broker.url, "--port", "0"]
+            with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+                try:
+                    url = re.findall(r"http://\S+", process.stdout.readline())[0]
+                    measure_server(process, url, options.sites * options.feeders)
+                    measure_browser(publisher, url)
+                finally:
+                    process.terminate()
+
+
+if __name__ == "__main__":
+    main()
