@@ -23,6 +23,7 @@ _SCALES: dict[NumberType, tuple[float, ...]] = {
     "uint32": (1, 0.1, 0.01, 0.001, 0.0001),
     "uint16": (1, 0.1, 0.01, 0.001),
 }
+_USUAL_IMBALANCE = 1.2
 _MAX_IMBALANCE = 2.0
 # A 1 A or 5 A secondary, from light load to a little over its rating.
 _SECONDARY_A = (0.01, 6.0)
@@ -34,6 +35,10 @@ class Fit(NamedTuple):
     currents: Currents
     phases_a: tuple[float, ...]
     ratio: float | None = None
+
+    @property
+    def is_lopsided(self) -> bool:
+        return max(self.phases_a) > _USUAL_IMBALANCE * min(self.phases_a)
 
 
 def orders_of(kind: NumberType) -> tuple[ByteOrder, ...]:
@@ -73,10 +78,10 @@ def find_fits(
 ) -> list[Fit]:
     """All the forms that fit with the most phases, best first. Failing that, floats that may be secondary amps."""
     forms = list(_forms(function, address))
-    floats = [currents for currents in forms if currents.type == "float32" and currents.scale == 1]
+    floats = [form for form in forms if form.type == "float32" and form.scale == 1 and len(form.addresses) == 3]
     if any(_look_like_currents(read_phases(currents, words)) for currents in floats):
         # The high words of such floats are all near 17,000, and would pass for 170 A.
-        forms = [form for form in forms if form.words == 2 or form.addresses[-1] - form.addresses[0] == 2]
+        forms = [form for form in forms if form.words == 2]
     fits = [
         Fit(currents, phases_a)
         for currents in forms
@@ -85,7 +90,7 @@ def find_fits(
     if not fits and factor == 1:
         fits = [fit for currents in floats if (fit := fit_ratio(currents, words, expected_a))]
     most = max((len(fit.phases_a) for fit in fits), default=0)
-    return sorted((fit for fit in fits if len(fit.phases_a) == most), key=lambda fit: _rank(fit.currents, address))
+    return sorted((fit for fit in fits if len(fit.phases_a) == most), key=lambda fit: _rank(fit, address))
 
 
 def fit_ratio(currents: Currents, words: Words, expected_a: Sequence[float]) -> Fit | None:
@@ -114,13 +119,15 @@ def _forms(function: Literal[3, 4], address: int) -> Iterator[Currents]:
                         yield Currents(function=function, addresses=addresses, type=kind, order=order, scale=scale)
 
 
-def _rank(currents: Currents, asked: int) -> tuple[int, ...]:
-    """Read one word late with the words swapped, L1 to L3 pass for L2, L3 and whatever follows.
+def _rank(fit: Fit, asked: int) -> tuple[int, ...]:
+    """A known map first, then balanced phases, then the nearest to what was asked.
 
-    So the form whose telling word (a float's high one, an integer's low one) comes first is the likelier.
+    But floats that are read one word late, with the words swapped, give L2, L3 and whatever follows as three fine
+    phases. So among floats, the one whose high word comes first is the likelier.
     """
+    currents = fit.currents
     first = currents.addresses[0]
-    high_word_first = currents.order in ("ABCD", "BADC")
-    telling = first + (currents.words == 2 and high_word_first != (currents.type == "float32"))
-    kind = list(_SCALES).index(currents.type)
-    return not profiles_of(currents), kind, telling, abs(first - asked), ORDERS.index(currents.order)
+    high_word = first + (currents.order in ("CDAB", "DCBA")) if currents.type == "float32" else 0
+    kind, span = list(_SCALES).index(currents.type), currents.addresses[-1] - first
+    order = ORDERS.index(currents.order)
+    return not profiles_of(currents), kind, fit.is_lopsided, high_word, abs(first - asked), span, order

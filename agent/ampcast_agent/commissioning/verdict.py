@@ -65,10 +65,12 @@ def _remarks_on(fits: Sequence[Fit], asked: int) -> list[str]:
         remarks.append(f"It needs a CT factor of about {best.ratio:g}. Put in the exact one, from the CT's nameplate.")
     if len(best.phases_a) == 1:
         remarks.append("L2 and L3 were not found next to it. Add their addresses, or only L1 is watched.")
+    elif best.is_lopsided:
+        remarks.append("The phases differ widely, so this may be chance. Repeat --expect with L2's and L3's amps.")
     if rivals:
-        form = best.currents
-        where = "at another load" if form.type == "float32" else f"above {0xFFFF * form.scale:.5g} A"
-        remarks.append(f"These fit too, and would differ {where}, so check the type and address in the manual:")
+        remarks.append(
+            "These fit too, and would be far off at some loads, so check the type and address in the manual:"
+        )
     return remarks + [f"  {_describe(fit)}" for fit in rivals]
 
 

@@ -148,9 +148,8 @@ def parse_site(text: str, folder: Path, name: str = "site.toml") -> SiteConfig:
     try:
         return convert(tomllib.loads(text), SiteConfig, folder)
     except tomllib.TOMLDecodeError as error:
-        raise AmpcastError(
-            f'{name} is not valid TOML: {error}; text needs "straight quotes", and a number a point'
-        ) from error
+        remedy = "look there for missing or curly quotes, a decimal comma or a no-break space"
+        raise AmpcastError(f"{name} is not valid TOML: {error}; {remedy}") from error
     except RecursionError:
         raise AmpcastError(f"{name} nests lists or tables too deeply to be a site file") from None
     except (AmpcastError, ValueError) as error:

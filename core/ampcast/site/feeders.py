@@ -71,7 +71,8 @@ class Feeder(Section, frozen=True, kw_only=True):
     @property
     def columns(self) -> tuple[str, ...]:
         """Its headers in history files."""
-        return (self.column,) if isinstance(self.column, str) else self.column or (self.id,)
+        column = self.id if self.column is None else self.column
+        return (column,) if isinstance(column, str) else column
 
     @property
     def has_direction(self) -> bool:

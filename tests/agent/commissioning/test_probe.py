@@ -65,7 +65,7 @@ def test_forms_that_cannot_be_told_apart_are_all_shown(modbus):
     device = device_of(addresses=(500, 502, 504), type="uint32", scale=0.01)
     device.words |= Block(3, 506, 2).label([0, 0])
     output = ampcast("probe", modbus.serve({1: device}).url, "--address", 501, "--expect", 123).output
-    assert "would differ above 655.35 A" in output
+    assert "These fit too" in output
     assert "uint32 ABCD x 0.01 at [500, 502, 504]" in output
 
 
