@@ -8,19 +8,19 @@ import click
 from ampcast.bundle.transfer import unpack_carried
 from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
+from ampcast.login import FILE
 from ampcast.messages.control import Outcome, fingerprint
 from ampcast.site.config import load_site
 from ampcast_agent.lock import is_locked
 from ampcast_agent.updates.orders import MAX_CARRIED_BYTES
 from ampcast_agent.updates.slots import CARRIED, read_slots
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _SLACK_S = 300
 
 
 @click.command()
-@click.argument("file", type=_FILE)
-@click.option("--config", type=_FILE, required=True, help="The site file.")
+@click.argument("file", type=FILE)
+@click.option("--config", type=FILE, required=True, help="The site file.")
 def accept(file: Path, config: Path) -> None:
     """Hand FILE, from `ampcast push --out`, to the running agent. It passes the same checks as a push."""
     site = load_site(config)

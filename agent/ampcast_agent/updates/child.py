@@ -74,18 +74,18 @@ def answer(job: Job) -> msgspec.Struct:
             return compare_models(job)
 
 
-def main() -> None:
+def respond(request: bytes) -> bytes:
     # A model that crashes its runtime must not fill the card with core dumps.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    job = msgspec.json.decode(sys.stdin.buffer.read(), type=Job)
+    job = msgspec.json.decode(request, type=Job)
     try:
         reply = Reply(answer=msgspec.Raw(msgspec.json.encode(answer(job))))
     except Refusal as refusal:
         reply = Reply(refusal=(refusal.cause, refusal.reason))
     except (AmpcastError, OSError, MemoryError) as error:
         reply = Reply(refusal=("self-test", str(error) or "it ran out of memory"))
-    sys.stdout.buffer.write(msgspec.json.encode(reply))
+    return msgspec.json.encode(reply)
 
 
 if __name__ == "__main__":
-    main()
+    sys.stdout.buffer.write(respond(sys.stdin.buffer.read()))

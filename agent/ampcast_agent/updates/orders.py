@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -20,7 +21,7 @@ from ampcast_agent.updates.checks import Checks
 from ampcast_agent.updates.download import Download, incoming_path
 from ampcast_agent.updates.host import Host
 from ampcast_agent.updates.shelf import Shelf
-from ampcast_agent.updates.slots import CARRIED, Taken, is_intact, make_folder, model_path
+from ampcast_agent.updates.slots import CARRIED, Model, Taken, is_intact, make_folder, model_path
 
 MAX_CARRIED_BYTES = MAX_ORDER_BYTES + 1 + MAX_BUNDLE_BYTES
 MAX_TRIES = 3
@@ -43,6 +44,7 @@ class Orders:
         self._offered: bytes | None = None
         self._moved_s = self._announced_s = monotonic()
         self._has_news = False
+        self._passed: tuple[str, Model] | None = None
 
     def offer(self, payload: bytes, retained: bool) -> None:
         """Only the latest payload waits, as on the topic itself, so a flood takes no memory."""
@@ -149,10 +151,9 @@ class Orders:
 
     async def _install(self, taken: Taken, parcel: Parcel) -> None:
         self._close_download()
-        await self._begin_check(taken)
         data = self._incoming.read_bytes()
         trust.check_parcel(parcel, data)
-        model = await self._checks.try_bundle(self._incoming)
+        model = await self._try(taken, self._incoming)
         if (model.id, model.sha256) != (parcel.model, parcel.sha256):
             raise Refusal("bad-bundle", f"the order names model {parcel.model}, and the bundle holds {model.id}")
         await self._shelf.activate(model, data, taken)
@@ -162,15 +163,18 @@ class Orders:
         previous = self._shelf.slots.previous
         if previous is None:
             raise Refusal("no-previous", "the device holds no previous model; push the one that you want")
-        await self._begin_check(taken)
-        await self._checks.try_bundle(model_path(self._shelf.state_dir, previous))
+        await self._try(taken, model_path(self._shelf.state_dir, previous))
         await self._shelf.roll_back(taken)
 
-    async def _begin_check(self, taken: Taken) -> None:
+    async def _try(self, taken: Taken, path: Path) -> Model:
         """Tries are counted first, so that a model which takes the whole device down cannot do so for ever."""
+        if self._passed and self._passed[0] == taken.fingerprint:
+            return self._passed[1]
         if taken.tries >= MAX_TRIES:
             raise Refusal("self-test", f"the agent stopped during each of {MAX_TRIES} checks of this model")
         await self._shelf.begin_check(taken)
+        self._passed = taken.fingerprint, await self._checks.try_bundle(path)
+        return self._passed[1]
 
     def _close_download(self) -> None:
         if self.download:

@@ -29,7 +29,7 @@ class Shelf:
             audit.append_if_missing(state_dir, self.slots.last_change)
 
     def outcome(self, order: str, result: Result, model: str | None, refusal: Refusal | None = None) -> Outcome:
-        cause, reason = (refusal.cause, refusal.reason[:500]) if refusal else (None, None)
+        cause, reason = (refusal.cause, refusal.reason) if refusal else (None, None)
         time = utc_time(int(self._now()))
         return Outcome(order=order, time=time, result=result, model=model, cause=cause, reason=reason)
 
@@ -37,7 +37,7 @@ class Shelf:
         """With an event, the change is audited too."""
         entry = None
         if event:
-            entry = audit.Entry(time=utc_time(int(self._now())), event=event, detail=detail, model=_id(slots.active))
+            entry = audit.Entry(time=utc_time(int(self._now())), event=event, detail=detail, model=slots.active_id)
             if taken:
                 entry = replace(entry, counter=taken.order.counter, key=taken.key, sender=taken.order.sender)
             slots = replace(slots, last_change=entry)
@@ -71,26 +71,23 @@ class Shelf:
         """Switch to a model that passed every check. With no order, it was named on the command line."""
         await asyncio.to_thread(write_model, self.state_dir, model, data)
         slots, order = replace(self.slots, active=model), taken.fingerprint if taken else None
-        if _id(self.slots.active) not in (None, model.id):
+        if self.slots.active_id not in (None, model.id):
             slots = replace(slots, previous=self.slots.active, probation=Probation(order=order))
-        if taken:
-            slots = self._ended(slots, taken, "active", model.id)
-        else:
-            slots = replace(slots, adopted_sha256=model.sha256)
+        slots = self._ended(slots, taken, "active", model.id) if taken else replace(slots, adopted_sha256=model.sha256)
         source = "a signed order" if taken else "--model"
-        detail = f"model {model.id} is active, by {source}; before it: {_id(self.slots.active) or 'none'}"
+        detail = f"model {model.id} is active, by {source}; before it: {self.slots.active_id or 'none'}"
         await self.save(slots, "activated", detail, taken)
 
     async def roll_back(self, taken: Taken) -> None:
         slots = self._returned()
-        detail = f"model {_id(slots.active)} is active again, by a signed rollback from {_id(self.slots.active)}"
-        await self.save(self._ended(slots, taken, "rolled_back", _id(slots.active)), "rolled_back", detail, taken)
+        detail = f"model {slots.active_id} is active again, by a signed rollback from {self.slots.active_id}"
+        await self.save(self._ended(slots, taken, "rolled_back", slots.active_id), "rolled_back", detail, taken)
 
     async def withdraw(self, refusal: Refusal) -> None:
         """Return to the previous model unasked."""
         order = (self.slots.probation and self.slots.probation.order) or ""
-        slots = _noted(self._returned(), self.outcome(order, "withdrawn", _id(self.slots.active), refusal))
-        detail = f"model {_id(self.slots.active)} was withdrawn, and {_id(slots.active)} is active again: {refusal}"
+        slots = _noted(self._returned(), self.outcome(order, "withdrawn", self.slots.active_id, refusal))
+        detail = f"model {self.slots.active_id} was withdrawn, and {slots.active_id} is active again: {refusal}"
         await self.save(slots, "withdrawn", detail)
 
     def _returned(self) -> Slots:
@@ -106,10 +103,6 @@ class Shelf:
 def _noted(slots: Slots, outcome: Outcome) -> Slots:
     others = [earlier for earlier in slots.outcomes if earlier.order != outcome.order]
     return replace(slots, outcomes=(*others, outcome)[-KEPT_OUTCOMES:])
-
-
-def _id(model: Model | None) -> str | None:
-    return model.id if model else None
 
 
 def _wanted(taken: Taken) -> str | None:

@@ -64,6 +64,10 @@ class Slots(msgspec.Struct, frozen=True, kw_only=True):
     last_change: audit.Entry | None = None
 
     @property
+    def active_id(self) -> str | None:
+        return self.active.id if self.active else None
+
+    @property
     def models(self) -> list[Model]:
         return [model for model in (self.active, self.previous) if model]
 

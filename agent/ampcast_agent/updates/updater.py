@@ -27,7 +27,9 @@ from ampcast_agent.updates.shelf import Shelf
 from ampcast_agent.updates.slots import Model, Slots, is_intact, model_path
 
 IDLE_S = 2
-RETRY_S = 30
+RETRY_S = 15
+
+_SWITCHES = ("activated", "rolled_back", "withdrawn")
 
 log = logging.getLogger(__name__)
 
@@ -70,8 +72,10 @@ class Updater:
     @property
     def outcome(self) -> UpdateOutcome | None:
         """Of the latest authentic order. What strangers send never reaches the status."""
-        last = next(reversed(self._shelf.slots.outcomes), None)
-        return last and UpdateOutcome(time=last.time, outcome=last.result, model=last.model, reason=last.reason)
+        if not self._shelf.slots.outcomes:
+            return None
+        last = self._shelf.slots.outcomes[-1]
+        return UpdateOutcome(time=last.time, outcome=last.result, model=last.model, reason=last.reason)
 
     @property
     def notice(self) -> str | None:
@@ -107,14 +111,20 @@ class Updater:
         """Until cancelled."""
         while True:
             self._wake.clear()
-            trouble = await self._advance()
-            if trouble != self._trouble:
-                self._trouble = trouble
-                log.warning("%s", trouble or "updates go on again")
-                self._announce()
+            await self.advance()
+            if self._trouble:
+                await asyncio.sleep(RETRY_S)
             with suppress(TimeoutError):
-                async with asyncio.timeout(RETRY_S if trouble else IDLE_S):
+                async with asyncio.timeout(IDLE_S):
                     await self._wake.wait()
+
+    async def advance(self) -> None:
+        """Do all that can be done now."""
+        trouble = await self._attempt()
+        if trouble != self._trouble:
+            self._trouble = trouble
+            log.warning("%s", trouble or "updates go on again")
+            self._announce()
 
     def connected(self) -> None:
         self._host.subscribe(self._topics.order)
@@ -138,12 +148,12 @@ class Updater:
         self._watch.note_round(origin_s, failure)
         self._wake.set()
 
-    async def _advance(self) -> str | None:
+    async def _attempt(self) -> str | None:
         """What holds updates up, if anything. That is never a reason to stop polling."""
         try:
             while self._pulls:
                 self._page_allowance.spend()
-                page = page_for(self._pulls.popleft(), self._site, self._host, self.active and self.active.id)
+                page = page_for(self._pulls.popleft(), self._site, self._host, self._shelf.slots.active_id)
                 self._host.publish(self._topics.page, encode(page), retain=False)
             async with self._changing:
                 await self._watch.advance()
@@ -166,14 +176,11 @@ class Updater:
         state = ControlState(
             site=self._site.site.id,
             counter=slots.counter,
-            active=slots.active and slots.active.id,
-            previous=slots.previous and slots.previous.id,
+            active=slots.active_id,
+            previous=slots.previous.id if slots.previous else None,
             on_probation=slots.probation is not None,
             chunks_held=download.held if download else None,
             trouble=self._trouble,
             outcomes=(*slots.outcomes, *self._orders.turned_away),
         )
         self._host.publish(self._topics.state, encode(state), retain=True)
-
-
-_SWITCHES = ("activated", "rolled_back", "withdrawn")

@@ -19,6 +19,7 @@ from ampcast.bundle.transfer import CHUNK_BYTES, chunk_count
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
 from ampcast.messages.control import Cause, Chunk, Order, Parcel, SignedOrder
+from ampcast.printable import printable
 
 MAX_ORDER_BYTES = 32_768
 MAX_COUNTER_LEAP = 1_000_000
@@ -30,7 +31,7 @@ class Refusal(AmpcastError):
     def __init__(self, cause: Cause, reason: str) -> None:
         super().__init__(cause, reason)
         self.cause = cause
-        self.reason = reason
+        self.reason = printable(reason[:500])
 
     def __str__(self) -> str:
         return self.reason

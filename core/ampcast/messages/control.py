@@ -8,6 +8,7 @@ from msgspec import Meta, Struct
 
 from ampcast.messages.envelope import Message, StepSeconds, Time
 from ampcast.messages.topics import site_topic
+from ampcast.printable import printable
 
 Sha256 = Annotated[str, Meta(pattern="^[0-9a-f]{64}$", max_length=64)]
 Label = Annotated[str, Meta(max_length=200)]
@@ -101,6 +102,9 @@ class Outcome(Struct, frozen=True, kw_only=True):
 
     @property
     def summary(self) -> str:
+        return printable(self._words())
+
+    def _words(self) -> str:
         match self.result:
             case "active":
                 return f"model {self.model} is active"

@@ -4,11 +4,12 @@ from pathlib import Path
 
 import click
 
+from ampcast.login import FILE
 from ampcast_deploy.control.keys import create_key
 
 
 @click.command()
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), required=True, help="Writes KEY and KEY.pub.")
+@click.option("--out", type=FILE, required=True, help="Writes KEY and KEY.pub.")
 @click.option("--passphrase", is_flag=True, help="Ask for a passphrase that protects the key.")
 def keygen(out: Path, passphrase: bool) -> None:
     """Make a key for signing models. Keep KEY on the workstation; devices get the line in KEY.pub."""

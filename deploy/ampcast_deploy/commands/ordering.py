@@ -1,4 +1,4 @@
-"""What `push` and `rollback` have in common: an order is sent and followed, left at the broker, or written to a file."""
+"""What `push` and `rollback` share: an order is sent and followed, left at the broker, or written to a file."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,9 +11,10 @@ from ampcast.bundle.signing import public_key_of
 from ampcast.bundle.transfer import pack_carried
 from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
+from ampcast.login import FILE
 from ampcast.site.config import SiteConfig
 from ampcast_deploy.control.delivery import deliver
-from ampcast_deploy.control.options import FILE, KEY_HELP, Access, access_options, config_option, open_key
+from ampcast_deploy.control.options import KEY_HELP, Access, access_options, config_option, open_key
 from ampcast_deploy.control.orders import Shipment, Situation, look, sign_next
 
 _OPTIONS = (

@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from ampcast.clean_table import write_clean_table
+from ampcast.login import FILE
 from ampcast.site.config import load_site
-from ampcast_deploy.control.options import FILE, Access, access_options, config_option
+from ampcast_deploy.control.options import Access, access_options, config_option
 from ampcast_deploy.control.pulling import pull_history
 
 

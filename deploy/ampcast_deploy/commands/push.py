@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
+from ampcast.login import FILE
 from ampcast.site.config import load_site
 from ampcast_deploy.commands.ordering import Ordering, order_options
-from ampcast_deploy.control.options import FILE
 from ampcast_deploy.control.orders import load_shipment
 
 

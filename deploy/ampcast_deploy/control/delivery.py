@@ -14,6 +14,7 @@ from ampcast.bundle.transfer import split
 from ampcast.errors import AmpcastError
 from ampcast.messages.control import Chunk, ControlState, ControlTopics, Outcome, Parcel, fingerprint
 from ampcast.messages.envelope import encode
+from ampcast.printable import printable
 from ampcast_deploy.control.orders import Shipment, look, order_in, sign_next
 from ampcast_deploy.control.session import Session, decode
 
@@ -100,7 +101,7 @@ class Delivery:
 
     def _outcome(self) -> Outcome | None:
         state = self._state()
-        return state and state.outcome_of(fingerprint(self._payload))
+        return state.outcome_of(fingerprint(self._payload)) if state else None
 
     def _progress(self) -> tuple[str | None, int | None]:
         state, outcome = self._state(), self._outcome()
@@ -112,7 +113,7 @@ class Delivery:
     def _news(self) -> str:
         state, (result, held) = self._state(), self._progress()
         if state and state.trouble:
-            return state.trouble
+            return printable(state.trouble)
         if result == "receiving":
             return f"the agent holds {held or 0} of {len(self._chunks)} chunks"
         return "the agent is running the self-test" if result else "waiting for the agent to connect"

@@ -52,7 +52,7 @@ def look(session: Session, site_id: str) -> Situation:
 
 def order_in(payload: bytes | None) -> Order | None:
     signed = decode(payload, SignedOrder)
-    return signed and decode(signed.order, Order)
+    return decode(signed.order, Order) if signed else None
 
 
 def sign_next(

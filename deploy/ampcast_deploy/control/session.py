@@ -111,8 +111,8 @@ class Session:
 
     def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
         with self._changed:
-            self.latest[message.topic] = message.payload
-            self.recent.append(message.payload)
+            self.latest[message.topic] = payload = bytes(message.payload)
+            self.recent.append(payload)
             self._changed.notify_all()
 
     def _on_answer(self, mid: int, reasons: Sequence[ReasonCode]) -> None:

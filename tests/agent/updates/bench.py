@@ -1,0 +1,110 @@
+"""The updater on an in-memory broker and store, with the child's work done in this process."""
+
+import asyncio
+import json
+from unittest import mock
+
+from ampcast.bundle.transfer import describe, split
+from ampcast.messages.control import Chunk, ControlTopics, fingerprint
+from ampcast.messages.envelope import encode
+from ampcast_agent.updates import child
+from ampcast_agent.updates.host import Columns
+from ampcast_agent.updates.updater import Updater
+from tests.support.updates import FEEDERS, HOUR_S, TRAINED_UNTIL_S, made_load
+
+
+class Bench:
+    def __init__(self, desk):
+        self.desk, self.topics = desk, ControlTopics(desk.site_id)
+        self.retained, self.published, self.delivered, self.jobs = {}, [], [], []
+        self.now_s, self.monotonic_s = TRAINED_UNTIL_S, 0
+        self.unread = range(0)
+        self.forecasts_asked = 0
+        self.restart()
+
+    def restart(self):
+        self.updater = Updater(self.desk.site, self.desk.state_dir, self, lambda: self.now_s, lambda: self.monotonic_s)
+        self.reconnect()
+
+    def reconnect(self):
+        self.subscribed, self.inbox = set(), []
+        self.updater.connected()
+
+    def settle(self):
+        async def run():
+            await self.updater.advance()
+            while self.inbox:
+                inbox, self.inbox = self.inbox, []
+                for message in inbox:
+                    self.delivered.append(message[0])
+                    self.updater.receive(*message)
+                await self.updater.advance()
+
+        asyncio.run(run())
+
+    def send(self, topic, payload, retain=True):
+        if retain:
+            self.retained[topic] = payload
+        if topic in self.subscribed:
+            self.inbox.append((topic, payload, False))
+
+    def send_chunks(self, data, indexes=None):
+        sha256, chunks = describe("", data).sha256, split(data)
+        for index in range(len(chunks)) if indexes is None else indexes:
+            self.send(self.topics.chunk(sha256, index), encode(Chunk(site="", data=chunks[index])))
+
+    def obey(self, payload, data=b""):
+        """The order's outcome."""
+        self.send(self.topics.order, payload)
+        self.send_chunks(data)
+        self.settle()
+        return self.outcome(payload)
+
+    def push(self, data):
+        return self.obey(self.desk.order(self.state["counter"] + 1, data), data)
+
+    def outcome(self, payload):
+        return next((each for each in self.state["outcomes"][::-1] if each["order"] == fingerprint(payload)), None)
+
+    def round(self, hours=0, failure=None):
+        self.now_s += hours * HOUR_S
+        self.updater.round_done(self.now_s, failure)
+        self.settle()
+
+    @property
+    def state(self):
+        return json.loads(self.retained[self.topics.state])
+
+    def subscribe(self, topic):
+        self.subscribed.add(topic)
+        if self.retained.get(topic):
+            self.inbox.append((topic, self.retained[topic], True))
+
+    def unsubscribe(self, topic):
+        self.subscribed.discard(topic)
+
+    def publish(self, topic, payload, *, retain):
+        self.published.append((topic, payload))
+        self.send(topic, payload, retain)
+
+    async def run_child(self, module, request, timeout_s):
+        self.jobs.append(json.loads(request)["type"])
+        with mock.patch("resource.setrlimit"):
+            return child.respond(request)
+
+    def intervals(self, from_s, until_s):
+        times_s = range(from_s, until_s, HOUR_S)
+        load = {
+            feeder: [
+                None if time_s in self.unread or time_s < TRAINED_UNTIL_S else value
+                for time_s, value in zip(times_s, made_load(from_s, len(times_s), feeder).tolist(), strict=True)
+            ]
+            for feeder in FEEDERS
+        }
+        return Columns(from_s, load, {})
+
+    def span_s(self):
+        return (TRAINED_UNTIL_S, self.now_s) if self.now_s > TRAINED_UNTIL_S else None
+
+    def model_changed(self):
+        self.forecasts_asked += 1

@@ -1,0 +1,90 @@
+"""A real SIGKILL before each call that changes the disk, in a push, a rollback, a carried file and a withdrawal."""
+
+import itertools
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import traceback
+from pathlib import Path
+
+import pytest
+
+from ampcast.bundle.transfer import CHUNK_BYTES, pack_carried
+from ampcast_agent.updates.slots import CARRIED
+from tests.agent.updates.bench import Bench
+from tests.support.updates import Desk, make_bundle, model_id
+
+
+def die_before_call(number):
+    calls = itertools.count()
+
+    def guarded(function):
+        def call(*arguments, **options):
+            if next(calls) == number:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return function(*arguments, **options)
+
+        return call
+
+    os.fsync, os.replace, os.unlink = map(guarded, (os.fsync, os.replace, os.unlink))
+
+
+def kill_at_every_step(folder, change):
+    """Runs in a process of its own, which has no threads and so may fork."""
+    desk = Desk(Path(folder), Path(folder, "signing.key"))
+    first, old, new = (make_bundle(departure, padding=2 * CHUNK_BYTES) for departure in (0, 0.01, 0.02))
+    order = desk.order(3, None if change == "rollback" else new)
+    wanted = first if change in ("rollback", "withdrawal") else new
+
+    def carry_on():
+        bench = Bench(desk)
+        if change in ("push", "rollback"):
+            bench.obey(order, new)
+        elif change == "withdrawal":
+            bench.round(1, "it hung"), bench.round(0, "it hung")
+        bench.settle()
+        return bench
+
+    os.fsync = lambda _: None
+    bench = Bench(desk)
+    bench.push(first), bench.push(old)
+    if change == "carried":
+        (desk.state_dir / CARRIED).write_bytes(pack_carried(order, new))
+    start, seen = desk.state_dir.rename(desk.folder / "start"), set()
+    for step in itertools.count():
+        shutil.rmtree(desk.state_dir, ignore_errors=True)
+        shutil.copytree(start, desk.state_dir)
+        if (process := os.fork()) == 0:
+            die_before_call(step)
+            try:
+                carry_on()
+            except BaseException:
+                traceback.print_exc()
+                os._exit(1)
+            os._exit(0)
+        if (code := os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])) == 0:
+            break
+        assert code == -signal.SIGKILL
+        updater = Bench(desk).updater
+        seen.add(updater.active.path.read_bytes())
+        assert model_id(updater.active.path.read_bytes()) == updater.active.id
+        assert updater.previous is None or model_id(updater.previous.path.read_bytes()) == updater.previous.id
+        assert carry_on().updater.active.path.read_bytes() == wanted, step
+        assert [entry["model"] for entry in desk.audit()] == list(map(model_id, (first, old, wanted))), step
+    assert seen == {old, wanted}
+    print(step)
+
+
+@pytest.mark.parametrize("change", ["push", "rollback", "carried", "withdrawal"])
+def test_a_kill_at_any_step_leaves_a_whole_model_and_the_change_then_completes(desk, change):
+    command = [sys.executable, "-m", __name__, desk.folder, change]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+    done = subprocess.run(command, cwd=Path(__file__).parents[3], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) >= 10
+
+
+if __name__ == "__main__":
+    kill_at_every_step(*sys.argv[1:])

@@ -1,0 +1,188 @@
+"""Small real bundles that need no training, keys, and a site to push them to."""
+
+import functools
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+HOUR_S, DAY_S = 3600, 86400
+TRAINED_UNTIL_S = 1_790_000_000 // DAY_S * DAY_S
+FEEDERS = ("town", "mill")
+
+
+def made_load(start_s, hours, feeder="town"):
+    """A daily shape with noise that depends only on the time, so that any two spans agree."""
+    import numpy as np
+
+    hour = start_s // HOUR_S + np.arange(hours)
+    noise = np.sin(hour * (12.9898 + len(feeder) + ord(feeder[0]))) * 43758.5453 % 1 - 0.5
+    return np.round(150 + 60 * np.sin(hour % 24 * np.pi / 12) + 16 * noise, 2)
+
+
+def _graph(departure, endless=False, greedy=False):
+    """ONNX for a model whose forecast is the profile plus `departure` usual day-to-day changes."""
+    import onnx
+
+    trips = 2**62 if endless else 1
+    text = f"""
+        <ir_version: 8, opset_import: ["" : 17]>
+        model (float[1, 48, D] departures) => (float[1, 48, 1] forecast) {{
+            mean = ReduceMean <axes = [2]> (departures)
+            zero = Constant <value = float {{0}}> ()
+            level = Constant <value = float {{{departure}}}> ()
+            trips = Constant <value = int64 {{{trips}}}> ()
+            go = Constant <value = bool {{1}}> ()
+            shape = Constant <value = int64[3] {{{2**23 if greedy else 1}, 48, 1}}> ()
+            wide = Expand (mean, shape)
+            narrow = ReduceMax <axes = [0]> (wide)
+            flat = Mul (narrow, zero)
+            start = Add (flat, level)
+            forecast = Loop <body = turn (int64 i, bool on, float[1, 48, 1] x) => (bool again, float[1, 48, 1] y) {{
+                again = Identity (on)
+                y = Identity (x)
+            }}> (trips, go, start)
+        }}"""
+    return onnx.parser.parse_model(text).SerializeToString()
+
+
+@functools.cache
+def make_bundle(departure=0.0, *, fault=None, padding=0, unit="A", feeders=FEEDERS, until_s=TRAINED_UNTIL_S):
+    """A bundle's bytes. `fault` swaps the model, once the test forecasts are recorded, for a bad one."""
+    import msgspec
+    import numpy as np
+
+    from ampcast.bundle.archive import CARRIED, array_bytes, pack_bundle, unpack_bundle
+    from ampcast.bundle.manifest import FEATURES_VERSION, FORMAT_VERSION, FeederInfo, Manifest
+    from ampcast.forecasting.forecaster import START
+    from ampcast.forecasting.learning import Start
+    from ampcast.forecasting.selftest import record_test_forecasts
+    from ampcast.forecasting.windows import WINDOW_H
+    from ampcast.quantities import HORIZON_S
+
+    from_s = until_s - 21 * DAY_S
+    manifest = Manifest(
+        format_version=FORMAT_VERSION,
+        features_version=FEATURES_VERSION,
+        ampcast_version="0",
+        timezone="UTC",
+        step_s=HOUR_S,
+        window_s=WINDOW_H * HOUR_S,
+        horizon_s=HORIZON_S,
+        trained_from_s=from_s,
+        carried_from_s=from_s,
+        trained_until_s=until_s,
+        members=("linear",),
+        vmd=False,
+        feeders={feeder: FeederInfo(unit=unit, signed=False, level=150) for feeder in feeders},
+    )
+    start = np.concatenate(list(vars(Start.even(1, 1)).values()), axis=1)
+    files = {
+        "linear.onnx": _graph(departure),
+        CARRIED: array_bytes(np.array([made_load(from_s, 21 * 24, feeder) for feeder in feeders])),
+        START: array_bytes(np.array([start] * (len(feeders) + 1))),
+        "padding.bin": np.random.default_rng(0).bytes(padding),
+    }
+    tests = record_test_forecasts(unpack_bundle(pack_bundle(manifest, files)))
+    if fault:
+        arguments = {"nan": ("nan",), "hang": (0, True), "memory": (0, False, True), "different": (5,)}[fault]
+        files["linear.onnx"] = _graph(*arguments)
+    return pack_bundle(msgspec.structs.replace(manifest, test_forecasts=tests), files)
+
+
+def model_id(data):
+    from ampcast.bundle.archive import unpack_bundle
+
+    return unpack_bundle(data).manifest.id
+
+
+def ampcast(*arguments):
+    """Run a command in this process. The result has `exit_code` and `output`."""
+    from click.testing import CliRunner
+
+    from ampcast.cli import main
+
+    return CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@dataclass
+class Desk:
+    """A workstation with a key, and a site file that trusts it."""
+
+    folder: Path
+    key_path: Path
+    site_id: str = "rivatex"
+
+    @property
+    def site_path(self):
+        return self.folder / f"{self.site_id}.toml"
+
+    @property
+    def state_dir(self):
+        return self.folder / f"state-{self.site_id}"
+
+    @property
+    def site(self):
+        from ampcast.site.config import load_site
+
+        return load_site(self.site_path)
+
+    @property
+    def key(self):
+        from ampcast_deploy.control.keys import load_key
+
+        return load_key(self.key_path, str)
+
+    def write_site(self, url="mqtt://127.0.0.1:1", modbus=None, *, agent="", mqtt="", updates="", keys=None):
+        keys = [Path(f"{key}.pub").read_text().strip() for key in ([self.key_path] if keys is None else keys)]
+        source = f'modbus = "{modbus}"\nprofile = "schneider-pm5000"\n' if modbus else ""
+        feeders = "".join(
+            f'[[feeder]]\nid = "{feeder}"\n' + (source and f"{source}unit = {unit}\n")
+            for unit, feeder in enumerate(FEEDERS, 1)
+        )
+        self.site_path.write_text(
+            f'[site]\nid = "{self.site_id}"\ntimezone = "UTC"\n[agent]\nstate_dir = "{self.state_dir.name}"\n{agent}\n'
+            f'[mqtt]\nurl = "{url}"\n{mqtt}\n[updates]\ntrusted_keys = {json.dumps(keys)}\n{updates}\n{feeders}'
+        )
+        return self
+
+    def file(self, data, name=None):
+        path = self.folder / (name or f"{model_id(data)}.ampcast")
+        path.write_bytes(data)
+        return path
+
+    def order(self, counter, data=None, *, site_id=None, key=None, model=None):
+        """A signed order's payload, with none of the checks that `push` makes first."""
+        from ampcast.bundle.signing import sign
+        from ampcast.bundle.transfer import describe
+        from ampcast.messages.control import Order
+
+        parcel = describe(model or model_id(data), data) if data else None
+        return sign(Order(site=site_id or self.site_id, counter=counter, parcel=parcel), key or self.key)
+
+    def push(self, data, *options):
+        return ampcast("push", self.file(data), "--config", self.site_path, "--key", self.key_path, *options)
+
+    def rollback(self, *options):
+        return ampcast("rollback", "--config", self.site_path, "--key", self.key_path, *options)
+
+    def start_push(self, data, *options):
+        command = ["push", self.file(data), "--config", self.site_path, "--key", self.key_path, *options]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        return subprocess.Popen([sys.executable, "-m", "ampcast", *command], **pipes)
+
+    def audit(self, name="audit"):
+        path = self.state_dir / f"{name}.jsonl"
+        return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
+
+
+@pytest.fixture
+def desk(tmp_path, monkeypatch):
+    from ampcast_deploy.control.keys import create_key
+
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "workstation"))
+    create_key(tmp_path / "signing.key")
+    return Desk(tmp_path, tmp_path / "signing.key").write_site()
