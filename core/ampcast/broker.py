@@ -2,6 +2,7 @@
 
 import re
 import secrets
+import select
 import socket
 import ssl
 import time
@@ -9,7 +10,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from paho.mqtt.client import Client
-from paho.mqtt.enums import CallbackAPIVersion, MQTTErrorCode, MQTTProtocolVersion
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
@@ -72,12 +73,13 @@ def connect(client: Client, mqtt: MqttConfig, *, max_packet_bytes: int | None = 
     client.on_connect = answered
     try:
         client.connect(mqtt.host, mqtt.port, mqtt.keepalive_s, properties=properties)
-        if isinstance(link := client.socket(), socket.socket):
-            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         deadline_s = time.monotonic() + mqtt.timeout_s
-        while not answers and client.loop(0.2) == MQTTErrorCode.MQTT_ERR_SUCCESS:
-            if not answers and time.monotonic() > deadline_s:
+        # paho's own `loop` would leave a wake-up socket behind, and write to it for every message from then on.
+        while not answers and isinstance(link := client.socket(), socket.socket):
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if not select.select([link], [], [], max(deadline_s - time.monotonic(), 0))[0]:
                 raise TimeoutError
+            client.loop_read()
         if not answers:
             raise ConnectionResetError
         if answers[0].is_failure:

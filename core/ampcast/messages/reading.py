@@ -21,3 +21,4 @@ class ReadingMessage(Message, frozen=True, kw_only=True):
     quality: ReadingQuality
     completeness: Annotated[Probability, Meta(description="The share of polls that were answered.")] = 1.0
     breaker_closed: Annotated[bool | None, Meta(description="Null where the position is not read.")] = None
+    clock_trusted: Annotated[bool, Meta(description="False when `time` is the device's best guess.")] = True

@@ -21,8 +21,8 @@ class AgentConfig(Section, frozen=True, kw_only=True):
     """The cap on the database. The default holds over 30 days of 16 feeders."""
     backlog_per_s: Annotated[float, Meta(ge=1, le=1e6)] = 200
     """Messages a second at which a backlog is sent after an outage."""
-    runtime: Literal["onnx", "tflite"] | None = None
-    """The model format to run; by default, whichever the device has a runtime for."""
+    runtime: Literal["auto", "onnxruntime", "litert", "tflite-runtime"] = "auto"
+    """What runs the models; by default, the first of these that the device has."""
     forecast_timeout_s: Annotated[float, Meta(gt=0, le=900)] = 60
     """How long one feeder's forecast may take before its process is ended."""
     forecast_memory_mb: Annotated[float, Meta(ge=1, le=1e6)] = 300

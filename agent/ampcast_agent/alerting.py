@@ -1,0 +1,65 @@
+"""Every feeder's alert: fed with polls and forecasts, remembered across restarts, and logged when it changes."""
+
+from collections.abc import Callable, Iterable
+
+from ampcast.messages.alert import AlertMessage
+from ampcast.messages.forecast import ForecastMessage
+from ampcast.site.config import SiteConfig
+from ampcast_agent.alerts.feeder import FeederAlerts
+from ampcast_agent.journal import log
+from ampcast_agent.modbus.samples import Sample
+from ampcast_agent.store.database import Database
+from ampcast_agent.store.notes import load_note, save_note
+from ampcast_agent.timing.timeline import Timeline
+
+
+class Alerting:
+    def __init__(
+        self, site: SiteConfig, db: Database, timeline: Timeline, emit: Callable[[AlertMessage | ForecastMessage], None]
+    ) -> None:
+        self.urgent: set[str] = set()
+        """Feeders whose news cannot wait for the end of the report span."""
+        self._db, self._timeline, self._emit = db, timeline, emit
+        self._states: dict[str, str] = {}
+        self._memories = load_note(db, "alerts", dict[str, bytes]) or {}
+        self.feeders = {
+            feeder.id: FeederAlerts(
+                site.site.id,
+                feeder.id,
+                site.limits(feeder.id),
+                site.alerts,
+                resolution_a=feeder.resolution_a,
+                declared=site.declared(feeder.id),
+                memory=self._memories.get(feeder.id),
+            )
+            for feeder in site.feeders
+        }
+
+    def observe(self, sample: Sample) -> None:
+        closed = None if sample.position is None else sample.position == "closed"
+        mono_s, alerts = sample.monotonic_s, self.feeders[sample.feeder]
+        if alerts.observe(mono_s, self._timeline.now_s(mono_s), sample.phases_a, sample.load_a, closed):
+            self.urgent.add(sample.feeder)
+
+    def adopt(self, forecast: ForecastMessage, mono_s: float) -> None:
+        self._emit(self.feeders[forecast.feeder].adopt(forecast, self._timeline.now_s(mono_s)))
+        self.review([forecast.feeder], mono_s)
+
+    def review(self, feeders: Iterable[str], mono_s: float) -> None:
+        """Emit whatever is due for these feeders."""
+        now_s, doubts = self._timeline.now_s(mono_s), () if self._timeline.trusted else ("clock",)
+        remember = False
+        for feeder in list(feeders):
+            self.urgent.discard(feeder)
+            alerts = self.feeders[feeder]
+            if reissue := alerts.revise(now_s):
+                self._emit(reissue)
+            if alert := alerts.alert(mono_s, now_s, doubts):
+                self._emit(alert)
+                if self._states.get(feeder, "unknown") != alert.state:
+                    log.info('feeder "%s": alert state %s', feeder, alert.state)
+                self._states[feeder] = alert.state
+                remember |= self._memories.get(feeder) != (memory := alerts.memory())
+                self._memories[feeder] = memory
+        if remember:
+            save_note(self._db, "alerts", self._memories)

@@ -1,0 +1,26 @@
+"""`ampcast run`."""
+
+import asyncio
+from pathlib import Path
+
+import click
+
+from ampcast.site.config import load_site
+from ampcast_agent.journal import log_to_stderr
+from ampcast_agent.service import serve
+
+
+@click.command()
+@click.option(
+    "--config", type=click.Path(path_type=Path), default="site.toml", show_default=True, help="The site file."
+)
+@click.option(
+    "--model",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A bundle in amps to start with. It is taken once, so a model pushed later stays active.",
+)
+def run(config: Path, model: Path | None) -> None:
+    """Run the agent: poll the breakers, store, forecast and publish, until SIGTERM or Ctrl-C."""
+    site = load_site(config)
+    log_to_stderr()
+    asyncio.run(serve(site, model and model.absolute()))

@@ -1,0 +1,1 @@
+"""Forecast rounds, run in a child process."""

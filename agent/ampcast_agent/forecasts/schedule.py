@@ -1,0 +1,27 @@
+"""When a round is due."""
+
+from collections.abc import Collection, Mapping
+
+from ampcast_agent.modbus.samples import Sample
+
+
+class Schedule:
+    """On start, as each interval closes, when asked, and for a feeder that was unread as soon as it is read."""
+
+    def __init__(self) -> None:
+        self._origin_s: int | None = None
+
+    def ask_again(self) -> None:
+        self._origin_s = None
+
+    def take_due(
+        self, origin_s: int, feeders: Collection[str], unread: set[str], latest: Mapping[str, Sample]
+    ) -> dict[str, float | None]:
+        """The feeders to forecast now, each with its present load."""
+        if origin_s == self._origin_s and not unread:
+            return {}
+        present_a = {feeder: latest[feeder].load_a if feeder in latest else None for feeder in feeders}
+        if origin_s != self._origin_s:
+            self._origin_s = origin_s
+            return present_a
+        return {feeder: load_a for feeder, load_a in present_a.items() if feeder in unread and load_a is not None}

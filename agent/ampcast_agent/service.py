@@ -1,0 +1,74 @@
+"""The agent's life: its state opened, its tasks started, and both closed again whatever happens."""
+
+import asyncio
+import contextlib
+import random
+import signal
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+from ampcast.site.config import SiteConfig
+from ampcast_agent.agent import Agent
+from ampcast_agent.journal import log
+from ampcast_agent.lock import hold_state
+from ampcast_agent.store.database import Database
+from ampcast_agent.systemd import notify, watchdog_period_s
+from ampcast_agent.timing.clock import Clock, SystemClock
+
+_STALL_S = 60.0
+
+
+@contextlib.asynccontextmanager
+async def running_agent(
+    site: SiteConfig, clock: Clock, rng: random.Random, model: Path | None, *, keep_child: bool = False
+) -> AsyncIterator[Agent]:
+    """Started, but for its poller and its ticks. A task that fails ends the block with its error."""
+    site.require_sources()
+    state_dir = site.agent.state_dir
+    with hold_state(state_dir), contextlib.closing(Database(state_dir, site.agent.buffer_mb * 1e6)) as db:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                agent = Agent(site, db, clock, rng, tasks, keep_child=keep_child)
+                try:
+                    agent.start(model)
+                    yield agent
+                finally:
+                    await agent.stop()
+        except BaseExceptionGroup as group:
+            raise group.exceptions[0] from group.exceptions[0].__cause__
+
+
+async def serve(site: SiteConfig, model: Path | None) -> None:
+    """Run on the machine's clock until SIGTERM or SIGINT."""
+    loop, clock, stopping = asyncio.get_running_loop(), SystemClock(), asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, stopping.set)
+    loop.add_signal_handler(signal.SIGHUP, log.info, "the site file is read at start only; restart to apply a change")
+    async with running_agent(site, clock, random.Random(), model) as agent:
+        agent.spawn("poller", agent.poller.run())
+        agent.spawn("ticks", _keep_ticking(agent))
+        notify("READY=1")
+        log.info('site "%s": polling %d feeders every %g s', site.site.id, len(site.feeders), site.agent.poll_s)
+        await stopping.wait()
+        notify("STOPPING=1")
+    log.info("stopped")
+
+
+async def _keep_ticking(agent: Agent) -> None:
+    """The watchdog is fed only while ticks come and every bus gets on. A poll that fails is progress too."""
+    loop, site = asyncio.get_running_loop(), agent.site
+    stall_s = (
+        _STALL_S + 2 * site.agent.poll_s + max((bus.listen_s + 8 * bus.timeout_s for bus in site.buses), default=0)
+    )
+    period_s, fed_s = watchdog_period_s(), -float("inf")
+    while True:
+        agent.tick()
+        mono_s = agent.clock.monotonic()
+        if mono_s - fed_s >= period_s and mono_s - agent.poller.oldest_round_s < stall_s:
+            notify("WATCHDOG=1")
+            fed_s = mono_s
+        timer = loop.call_later(min(max(agent.due_s, 0), 1.0, period_s), agent.wake.set)
+        await agent.wake.wait()
+        timer.cancel()
+        # `wake` may be set already, and polls must get their turn all the same.
+        await asyncio.sleep(0)

@@ -1,0 +1,1 @@
+"""The SQLite database: history, notes and the outbox."""

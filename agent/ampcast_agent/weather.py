@@ -1,0 +1,103 @@
+"""Keeping the stored weather fresh, from a web service or a station on the bus, and knowing how old it is."""
+
+import functools
+import math
+import random
+from collections import defaultdict
+
+import msgspec
+
+from ampcast.errors import AmpcastError
+from ampcast.grid import DAY_S, HOUR_S
+from ampcast.messages.status import WeatherStatus
+from ampcast.site.config import SiteConfig
+from ampcast_agent.journal import log
+from ampcast_agent.modbus.samples import WeatherSample
+from ampcast_agent.store.database import Database
+from ampcast_agent.store.history import save_weather
+from ampcast_agent.store.notes import load_note, save_note
+from ampcast_agent.threads import in_thread
+
+STALE_S = 6 * HOUR_S
+_FIRST_PAST_DAYS = 35
+_MOST_PAST_DAYS = 92
+_RETRY_S = 600.0
+
+
+class _Fetch(msgspec.Struct, frozen=True):
+    """The last good one. A restart must not fetch again before its time, or a crash loop would flood the service."""
+
+    request: str
+    time_s: float
+    wait_s: float
+    last_modified: str | None
+
+
+class WeatherKeeper:
+    def __init__(self, site: SiteConfig, db: Database, rng: random.Random, mono_s: float, now_s: float) -> None:
+        self._site, self._grid, self._db, self._rng = site, site.grid, db, rng
+        place = (site.weather.provider, site.weather.url, site.site.latitude, site.site.longitude, self._grid.step_s)
+        self._request = repr(place)
+        last = load_note(db, "weather", _Fetch)
+        self._last = last if last and last.request == self._request else None
+        self._fresh_s = self._last.time_s if self._last else None
+        self._error: str | None = None
+        self._notice: str | None = None
+        self._interval_s: int | None = None
+        self._sums: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0])
+        self.due_s = mono_s if site.weather.is_web else math.inf
+        """On the monotonic clock."""
+        if self._last and self._last.time_s <= now_s:
+            self.due_s += max(self._last.time_s + self._last.wait_s - now_s, 0)
+
+    def is_stale(self, now_s: float) -> bool:
+        if self._site.weather.provider == "none":
+            return False
+        return self._fresh_s is None or now_s - self._fresh_s > STALE_S
+
+    def status(self, now_s: float) -> WeatherStatus:
+        age_s = None if self._fresh_s is None else max(round(now_s - self._fresh_s), 0)
+        return WeatherStatus(provider=self._site.weather.provider, age_s=age_s, error=self._error)
+
+    async def fetch(self, mono_s: float, now_s: float) -> None:
+        # The HTTP client is a good part of the start-up time, and many sites have no use for it.
+        from ampcast.weather.feed import fetch_forecast
+
+        last = self._last
+        missed_days = math.ceil((now_s - last.time_s) / DAY_S) + 1 if last else _FIRST_PAST_DAYS
+        call = functools.partial(
+            fetch_forecast,
+            self._site,
+            past_days=min(max(missed_days, 2), _MOST_PAST_DAYS),
+            last_modified=last.last_modified if last else None,
+        )
+        self.due_s = mono_s + _RETRY_S
+        try:
+            update = await in_thread(call)
+        except AmpcastError as error:
+            self._error, wait_s = str(error), getattr(error, "wait_s", _RETRY_S)
+        else:
+            self._error, self._fresh_s, wait_s = None, now_s, update.wait_s
+            self._last = _Fetch(self._request, now_s, wait_s, update.last_modified)
+            save_note(self._db, "weather", self._last)
+            for start_s, values in update.series.rows() if update.series else ():
+                save_weather(self._db, start_s, values)
+            if update.notice and update.notice != self._notice:
+                log.warning("%s", update.notice)
+            self._notice = update.notice
+        # The spread keeps a fleet's requests apart.
+        self.due_s = mono_s + wait_s * self._rng.uniform(1, 1.1)
+
+    def add(self, sample: WeatherSample, now_s: float | None) -> None:
+        """A poll of the station. `now_s` is None while the time is in doubt."""
+        self._error = sample.problem and f"weather station: {sample.problem}"
+        if now_s is None or not sample.values:
+            return
+        self._fresh_s = now_s
+        if self._interval_s != (interval_s := self._grid.floor(now_s)):
+            self._interval_s = interval_s
+            self._sums.clear()
+        for name, value in sample.values.items():
+            self._sums[name][0] += value
+            self._sums[name][1] += 1
+        save_weather(self._db, interval_s, {name: total / count for name, (total, count) in self._sums.items()})
