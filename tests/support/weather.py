@@ -120,8 +120,10 @@ class _Handler(BaseHTTPRequestHandler):
 def make_weather_server():
     servers = []
 
-    def make():
+    def make(tls_context=None):
         servers.append(WeatherServer())
+        if tls_context:
+            servers[-1].socket = tls_context.wrap_socket(servers[-1].socket, server_side=True)
         threading.Thread(target=servers[-1].serve_forever, args=(0.02,), daemon=True).start()
         return servers[-1]
 

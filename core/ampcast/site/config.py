@@ -138,6 +138,8 @@ def _check_sum(total: Feeder, by_id: dict[str, Feeder]) -> None:
             raise ValueError(
                 f'{place}: export from "{name}" would count as load; give it `active_power` or `direction`'
             )
+    if len({by_id[name].voltage_kv for name in total.sum_of} - {None}) > 1:
+        raise ValueError(f"{place}: currents at different voltage_kv cannot be added; sum one busbar at a time")
     registers = [by_id[name].current_registers for name in total.sum_of]
     if {len(each.addresses) for each in registers if each} >= {2, 3}:
         raise ValueError(f"{place}: two measured phases cannot be matched with three; read all three, or one")

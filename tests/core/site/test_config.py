@@ -98,6 +98,11 @@ def test_an_unreadable_file(tmp_path, data, words):
             TOWN + '[[period]]\nstart = 2026-01-01T00:00:00\nend = 2026-01-02T00:00:00\nfeeders = ["x"]',
             "no known feeder",
         ),
+        (
+            TOWN
+            + 'voltage_kv = 11\n[[feeder]]\nid = "b"\nvoltage_kv = 33\n[[feeder]]\nid = "t"\nsum_of = ["town", "b"]',
+            "different voltage_kv",
+        ),
         ("step_minutes = 20", "use 15 or 30 or 60"),
         ('[weather]\nprovider = "openmeteo"', 'did you mean "open-meteo"?'),
         ('[weather]\nprovider = "open-meteo"', "needs latitude and longitude"),

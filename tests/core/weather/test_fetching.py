@@ -1,4 +1,5 @@
 import gzip
+import ssl
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from ampcast.weather import open_meteo
 from ampcast.weather.feed import fetch_forecast
 from ampcast.weather.past import fetch_past
 from ampcast.weather.web import MAX_REPLY_BYTES, WeatherError
+from tests.support.mosquitto import Mosquitto
 from tests.support.programs import free_port
 from tests.support.weather import DAY_S, HOUR_S, irradiance_wm2, temperature_c
 
@@ -167,3 +169,17 @@ def test_the_cache_serves_until_more_is_needed(weather_server, tmp_path):
 def test_only_open_meteo_has_a_past(weather_server, tmp_path):
     with pytest.raises(WeatherError, match="offers no past weather"):
         fetch_past(site_of(weather_server.url, **MET), 0, DAY_S, tmp_path, weather_server.now_s)
+
+
+def test_https_is_verified_and_a_date_error_names_the_clock(make_weather_server, tmp_path, monkeypatch):
+    authority = Mosquitto(tmp_path, tls=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(*authority.issue("localhost"))
+    site = site_of(f"https://localhost:{make_weather_server(context).server_port}")
+    with pytest.raises(WeatherError, match="was not trusted"):
+        fetch_forecast(site)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.crt"))
+    assert fetch_forecast(site).series.columns
+    context.load_cert_chain(*authority.issue("localhost", from_days=3))
+    with pytest.raises(WeatherError, match="this machine's clock says"):
+        fetch_forecast(site)
