@@ -100,3 +100,11 @@ def history_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_OPTIONS):
         option(with_flags)
     return with_flags
+
+
+def remedy(key: str, value: str = "") -> str:
+    """The option, and the site-file key, that settle a question."""
+    option = f"--{key.replace('_', '-')}"
+    if key in ("sheets", "load_columns", "ignore_columns", "missing_values"):
+        option = option.removesuffix("s")
+    return f"{option} {value}".strip() + f" (or {key} under [history] in the site file)"

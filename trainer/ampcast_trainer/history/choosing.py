@@ -1,0 +1,194 @@
+"""Which channels are load, and which of them make up one feeder, where the user has not said."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from ampcast.clean_table import parse_header, suffix_unit
+from ampcast.errors import AmpcastError
+from ampcast_trainer.history.channels import Channel, Source
+from ampcast_trainer.history.context import source_stem
+from ampcast_trainer.history.options import remedy
+from ampcast_trainer.history.vocabulary import LOAD_QUANTITIES, NOT_LOAD_UNLESS_STATED, WEATHER_QUANTITIES
+
+_POWER_UNITS = {"kA": "A", "W": "kW", "VA": "kVA", "Wh": "kW", "kWh": "kW", "MWh": "MW"}
+
+
+@dataclass(frozen=True)
+class Group:
+    """The channels of one feeder, from all sources. It is `nameless` where only a file's name gave it an id."""
+
+    id: str
+    stem: str
+    channels: tuple[Channel, ...]
+    nameless: bool = False
+    in_site: bool = False
+
+
+def has_readings(channel: Channel) -> bool:
+    return not np.isnan(channel.values).all()
+
+
+def by_source(channels: Sequence[Channel]) -> dict[Source, list[Channel]]:
+    found = defaultdict(list)
+    for channel in channels:
+        found[channel.source].append(channel)
+    return found
+
+
+def load_unit(unit: str) -> str:
+    """The unit that a load written in this one is given in."""
+    return _POWER_UNITS.get(unit, unit)
+
+
+def best_of(channels: Sequence[Channel]) -> list[Channel]:
+    """Of one feeder's channels in one source: amps before power, means before peaks, phase currents before their sum."""
+    kept = [channel for channel in channels if has_readings(channel)]
+    if not kept:
+        return []
+
+    def rank(channel: Channel) -> tuple[int, bool, bool]:
+        meaning = channel.meaning
+        return LOAD_QUANTITIES.index(meaning.quantity), bool(meaning.extreme), meaning.extreme == "minimum"
+
+    kept = [channel for channel in kept if rank(channel) == min(map(rank, kept))]
+    phased = [channel for channel in kept if channel.meaning.phase]
+    whole = [channel for channel in kept if not channel.meaning.phase]
+    if phased and whole:
+        kept = phased if kept[0].meaning.quantity == "current" and len(phased) > 1 else whole
+    for channel in channels:
+        if channel not in kept:
+            channel.record(f'ignored: "{kept[0].name}" is used' if has_readings(channel) else "ignored: empty")
+    return kept
+
+
+def find_groups(channels: Sequence[Channel], notes: list[str], strict: bool) -> list[Group]:
+    """With `strict`, a column that may or may not be load stops the reading. Otherwise it is offered as a feeder."""
+    named: dict[str, list[Channel]] = defaultdict(list)
+    nameless: dict[Source, list[Channel]] = {}
+    for source, own in by_source(channels).items():
+        stems = _clean_stems(own) if source.is_clean else _stems(own, notes, strict)
+        for stem, kept in stems.items():
+            if stem:
+                named[stem] += kept
+            else:
+                nameless[source] = kept
+    groups = [Group(_feeder_id(stem, own), stem, tuple(own)) for stem, own in named.items()]
+    for stem, own in _name_by_source(nameless, notes).items():
+        if stem in named:
+            groups = [replace(g, channels=(*g.channels, *own)) if g.stem == stem else g for g in groups]
+        else:
+            header = own[0].name
+            is_id = len(nameless) == 1 and re.fullmatch(r"\w+", header) and suffix_unit(header) != "unknown"
+            feeder = header if is_id and not own[0].meaning.phase else _with_unit(stem, own)
+            groups.append(Group(feeder, stem, tuple(own), nameless=True))
+    return groups
+
+
+def _clean_stems(channels: Sequence[Channel]) -> dict[str, list[Channel]]:
+    feeders = [
+        channel
+        for channel in channels
+        if channel.meaning.quantity not in WEATHER_QUANTITIES and channel.name.lower() not in NOT_LOAD_UNLESS_STATED
+    ]
+    stems = [channel.meaning.stem for channel in feeders]
+    found = defaultdict(list)
+    for channel, stem in zip(feeders, stems, strict=True):
+        feeder, unit = parse_header(channel.name)
+        meaning = channel.meaning
+        is_letter = unit == "A" and f"{feeder[:-1].lower()}b" in (other.name.lower() for other in feeders)
+        stated = unit if unit != "unknown" and not is_letter else meaning.unit
+        meaning = replace(meaning, quantity=meaning.quantity if meaning.may_be_load else "load", unit=stated)
+        found[stem if stem and stems.count(stem) == 1 else feeder].append(replace(channel, meaning=meaning))
+    return found
+
+
+def _stems(channels: Sequence[Channel], notes: list[str], strict: bool) -> dict[str, list[Channel]]:
+    source = channels[0].source
+    for channel in channels:
+        if not has_readings(channel):
+            channel.record("ignored: empty")
+    candidates = [channel for channel in channels if channel.meaning.may_be_load and has_readings(channel)]
+    unknown = [channel for channel in candidates if channel.meaning.quantity == "unknown"]
+    sure = [channel for channel in candidates if channel not in unknown]
+    is_weather = "weather" in f"{source.path.stem} {source.sheet_name}".lower() and any(
+        channel.meaning.quantity in WEATHER_QUANTITIES for channel in channels
+    )
+    if strict and (sure or is_weather):
+        candidates = sure
+        for channel in unknown:
+            channel.record("ignored: not recognised")
+        if missed := [channel.name for channel in unknown if _looks_like_load(channel)]:
+            notes.append(f"{source.place}: {listed(missed)} may be load too; if so, name each load with --load-column")
+    elif (
+        strict and len(unknown) > 1 and (odd := [channel.name for channel in unknown if not _looks_like_load(channel)])
+    ):
+        raise AmpcastError(
+            f"{source.place}: no header says which columns are load, and {listed(odd)} may be something else. "
+            f"Of {listed([channel.name for channel in unknown])}, name each load with {remedy('load_columns')}"
+        )
+    stems = defaultdict(list)
+    for channel in candidates:
+        stems[channel.meaning.stem].append(channel)
+    kept = {stem: best_of(own) for stem, own in stems.items()}
+    amps = [stem for stem, own in kept.items() if own[0].meaning.quantity == "current"]
+    for stem in ("", "total", "import", "export", "total_import"):
+        if amps and stem in kept and stem not in amps:
+            for channel in kept.pop(stem):
+                channel.record("ignored: the currents are used")
+    return kept
+
+
+def _looks_like_load(channel: Channel) -> bool:
+    """Not a constant, a counter, a flag, or as steady as a voltage or a power factor."""
+    values = channel.values[~np.isnan(channel.values)][:100_000]
+    low, middle, high = np.quantile(values, (0.05, 0.5, 0.95))
+    if not values.any():
+        return len(values) > len(channel.values) / 2
+    is_counter = len(values) > 48 and bool((np.diff(values) > 0).all())
+    is_flag = set(np.unique(values)) <= {0, 1, 2}
+    return not (is_counter or is_flag) and bool(high - low > 0.1 * abs(middle))
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names[:12]) + (f" and {len(names) - 12} more" if len(names) > 12 else "")
+
+
+def _feeder_id(stem: str, channels: Sequence[Channel]) -> str:
+    """A header that can serve as an id stays as it is written."""
+    first = channels[0]
+    if first.source.is_clean:
+        return parse_header(first.name)[0]
+    parts = [part for part in first.header if part.lower() not in ("value", "values", "val", "reading")]
+    is_joined = len({channel.meaning.phase for channel in channels}) > 1
+    is_plain = len(parts) == 1 and re.fullmatch(r"[\w.-]+", parts[0]) and first.meaning.unit not in _POWER_UNITS
+    return parts[0] if is_plain and not is_joined else _with_unit(stem, channels)
+
+
+def _with_unit(stem: str, channels: Sequence[Channel]) -> str:
+    unit = next((load_unit(channel.meaning.unit) for channel in channels if channel.meaning.unit), "")
+    return f"{stem}_{unit.lower()}" if unit else stem
+
+
+def _name_by_source(nameless: dict[Source, list[Channel]], notes: list[str]) -> dict[str, list[Channel]]:
+    """Sources are one feeder where their names differ only by period, or where they follow one another in time."""
+    stems: dict[str, list[Channel]] = defaultdict(list)
+    for source, channels in nameless.items():
+        stems[source_stem(source, sum(other.path == source.path for other in nameless) > 1)] += channels
+    if len(stems) < 2:
+        return stems
+    spans = sorted(
+        (min(int(c.strand.wall_s.min()) for c in own), max(int(c.strand.wall_s.max()) for c in own))
+        for own in stems.values()
+    )
+    for (start_s, end_s), (next_start_s, next_end_s) in pairwise(spans):
+        if end_s - next_start_s > 0.8 * min(end_s - start_s, next_end_s - next_start_s):
+            notes.append(f"no header names a feeder, so each name of a file or sheet is one: {listed(list(stems))}")
+            return stems
+    shared = [word for word in next(iter(stems)).split("_") if all(word in stem.split("_") for stem in stems)]
+    notes.append(f"no header names a feeder, and {listed(list(stems))} follow one another, so they are read as one")
+    return {"_".join(shared) or "load": [channel for channels in nameless.values() for channel in channels]}

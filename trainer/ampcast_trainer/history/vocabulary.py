@@ -1,0 +1,172 @@
+"""The words that headers are made of, in lower case and without accents."""
+
+import re
+from typing import Literal
+
+from ampcast_trainer.history.stamps import plain
+
+Quantity = Literal[
+    "current", "apparent power", "real power", "energy", "load", "unknown", "voltage", "power factor",
+    "reactive power", "frequency", "temperature", "humidity", "wind speed", "irradiance", "quality", "outage", "other",
+]  # fmt: skip
+
+LOAD_QUANTITIES: tuple[Quantity, ...] = ("current", "apparent power", "real power", "energy", "load", "unknown")
+"""What can be a feeder's load, best first."""
+
+WEATHER_QUANTITIES: tuple[Quantity, ...] = ("temperature", "humidity", "wind speed", "irradiance")
+"""In the order of WEATHER_COLUMNS."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+def _table(*rows: tuple[Quantity, str, str]) -> dict[str, tuple[Quantity, str]]:
+    return {word: (quantity, unit) for quantity, unit, spellings in rows for word in spellings.split()}
+
+
+UNITS = _table(
+    ("current", "A", "amp amps ampere amperes amperios amperage"),
+    ("current", "kA", "ka"),
+    ("real power", "W", "watt watts totw"),
+    ("real power", "kW", "kw kilowatt kilowatts"),
+    ("real power", "MW", "mw megawatt megawatts"),
+    ("apparent power", "kVA", "kva"),
+    ("apparent power", "MVA", "mva"),
+    ("energy", "Wh", "wh"),
+    ("energy", "kWh", "kwh"),
+    ("energy", "MWh", "mwh"),
+    ("reactive power", "", "var vars kvar kvars mvar mvars kvarh mvarh totvar"),
+    ("voltage", "", "kv volt volts"),
+    ("frequency", "", "hz"),
+    ("temperature", "C", "degc celsius centigrade"),
+    ("temperature", "F", "degf fahrenheit"),
+    ("temperature", "K", "kelvin"),
+    ("wind speed", "m/s", "mps"),
+    ("wind speed", "km/h", "kmh kph kmph"),
+    ("wind speed", "mph", "mph"),
+    ("wind speed", "kn", "knots kts"),
+    ("irradiance", "W/m2", "wm2"),
+    ("other", "", "kvah mvah hpa mbar kpa mm"),
+)
+SHORT_UNITS = _table(
+    ("current", "A", "a"),
+    ("real power", "W", "w"),
+    ("apparent power", "VA", "va"),
+    ("voltage", "", "v"),
+)
+"""Units only in brackets, since a single letter is more often part of a name."""
+
+WEATHER_UNITS = {"c": "C", "f": "F", "k": "K", "ms": "m/s", "kn": "kn", "kt": "kn"}
+
+NAMES = _table(
+    (
+        "current",
+        "A",
+        "current currents curr courant corriente corrente strom stroom intensidad intensite iavg imax irms",
+    ),
+    ("voltage", "", "voltage voltages tension tensao spannung vab vbc vca vry vyb vbr van vbn vcn vll vln ppv phv"),
+    ("voltage", "", "va vb vc vr vy ul1 ul2 ul3 vl1 vl2 vl3 u12 u23 u31 uab ubc uca vavg"),
+    ("power factor", "", "pf powerfactor cosphi cos totpf"),
+    ("reactive power", "", "reactive reactiva blindleistung"),
+    ("frequency", "", "frequency freq frequenz"),
+    ("temperature", "", "temperature temp temperatura temperatur tair tamb t2m drybulb"),
+    ("humidity", "", "humidity hum humid rh rh2m humedad humidite feuchte luftfeuchte luftfeuchtigkeit umidade"),
+    ("wind speed", "", "windspeed wspd ws10m ws2m viento windgeschwindigkeit"),
+    ("irradiance", "", "irradiance ghi radiation insolation irradiation globalstrahlung"),
+    ("load", "", "load loads loading demand consumption power energy carga charge last leistung potencia puissance"),
+)
+TAG_LETTERS = _table(
+    ("current", "A", "i"), ("load", "", "p s"), ("reactive power", "", "q"), ("voltage", "", "u v")
+)  # fmt: skip
+
+PHASE_WORDS = _words("phase ph phs fase")
+PHASE_SETS = tuple(
+    map(_words, ("a b c", "r y b", "r s t", "l1 l2 l3", "u v w", "r w b", "red yellow blue", "red white blue"))
+)
+PHASES = frozenset().union(*PHASE_SETS)
+EQUIPMENT = _words(
+    "feeder feeders fdr circuit ckt line zone bay bus transformer trafo tx incomer breaker cb section area"
+)
+
+FILLERS = _words(
+    "value values val valor valeur wert reading readings data measured measurement inst instantaneous actual rms mag "
+    "cval avg average mean active real apparent hourly pct percent relative speed deg"
+)
+EXTREMES = {"max": "maximum", "maximum": "maximum", "peak": "maximum", "imax": "maximum"}
+EXTREMES |= {"min": "minimum", "minimum": "minimum"}
+SUMMARIES = _words(
+    "total totals subtotal sum summe grand max maximum min minimum avg average mean peak count median stdev daily"
+)
+NEVER_LOAD = _words(
+    "limit rating rated capacity setpoint threshold neutral residual thd harmonic unbalance imbalance angle "
+    "forecast predicted std stdev stddev multiplier ratio loss losses leakage"
+)
+NOT_LOAD_UNLESS_STATED = _words(
+    "pressure rain rainfall precipitation precip snow cloud cloudcover dew dewpoint visibility direction gust gusts tap "
+    "position oil winding season weekday weekend holiday dayofweek dow week month year day hour minute quarter index "
+    "serial sno sl sr row id count samples latitude longitude lat lon earth fault alarm dst interval period duration "
+    "unnamed remark remarks comment comments notes time date"
+)
+NOT_THE_WEATHER = _words(
+    "oil winding transformer top hotspot room cabinet panel battery cable conductor soil water sea indoor dew dewpoint "
+    "feels apparent wet wetbulb spec specific absolute gust gusts direction dir diffuse direct dni dhi longwave wti oti"
+)
+WIND_AXES = _words("north east northward eastward u v u10 v10 u10m v10m")
+QUALITY = _words("quality qual status flag flags validity valid questionable qc")
+OUTAGE = _words("shutdown outage")
+
+DATE_WORDS = _words("date datetime timestamp stamp time ts epoch unix utc datum zeit zeitstempel fecha data day dt t")
+CLOCK_WORDS = _words("time hour hours hr hrs he hora heure uhrzeit stunde ora period interval block slot hhmm sp")
+NAME_WORDS = _words(
+    "tag tagname point name feeder site substation station circuit meter id channel signal parameter param variable "
+    "quantity phase device asset transformer bay metric measurand location sensor item series particulars "
+    "measurement attribute line zone breaker fdr"
+)
+UNIT_WORDS = _words("unit units uom engunits einheit unidad")
+NOT_NAME_WORDS = _words("operator user shift engineer staff day weather remark remarks comment comments reason")
+
+BAD_QUALITY = re.compile(
+    r"bad|invalid|fail|suspect|question|uncertain|off.?line|error|comm|stale|not.?(?:topical|good|ok|valid|conn)|"
+    r"time.?out|no.?data|missing|o/s|out of|overflow|frozen|unreliable|doubt|nok"
+)
+
+_SPELLINGS = (
+    (r"km\s*/\s*hr?\b|km_h\b", " kmh "),
+    (r"\bm\s*/\s*s(?:ec)?\b|(?<=_)m_s\b", " mps "),
+    (r"\bmp/h\b", " mph "),
+    (r"w\s*/\s*m\^?2|w_m2", " wm2 "),
+    (r"(?:[°º]|(?<![a-z])deg(?:rees?)?)[\s._]*([cf])\b", r" deg\1 "),
+    (r"power[\s_.-]*factor|\bp\.\s?f\b|cos\s*φ", " pf "),
+    (r"dry[\s_-]*bulb", " drybulb "),
+    (r"%", " pct "),
+)
+_PIECES = re.compile(r"[kKM](?:VA[Rr]?h?|Wh?|V)(?![a-z])|[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
+_KNOWN = {
+    *UNITS,
+    *NAMES,
+    *FILLERS,
+    *EXTREMES,
+    *PHASE_WORDS,
+    *QUALITY,
+    *UNIT_WORDS,
+    "date",
+    "time",
+    "hour",
+    "name",
+    "id",
+}
+
+
+def words_of(header: str) -> list[str]:
+    """A header's words. `TownAmps` is split, since a known word is part of it; `McKay` and `11kV` stay whole."""
+    header = header.replace("²", "2").replace("℃", "°C").replace("℉", "°F")
+    for pattern, spelling in _SPELLINGS:
+        header = re.sub(pattern, spelling, header, flags=re.IGNORECASE)
+    words = []
+    for word in re.findall(r"[^\s!-/:-@\[-`{-~]+", header):
+        pieces = [piece.lower() for piece in _PIECES.findall(word)] if word.isascii() else []
+        whole = plain(word)
+        splits = whole not in _KNOWN and not _KNOWN.isdisjoint(pieces) and not re.fullmatch(r"\d+(?:kv|mva|kva)", whole)
+        words += pieces if splits else [whole]
+    return words
