@@ -4,6 +4,7 @@ import functools
 import json
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +13,9 @@ import pytest
 HOUR_S, DAY_S = 3600, 86400
 TRAINED_UNTIL_S = 1_790_000_000 // DAY_S * DAY_S
 FEEDERS = ("town", "mill")
+QUICK = "poll_s = 0.25\nreport_s = 0.5"
+
+_THIS_HOUR_S = int(time.time()) // HOUR_S * HOUR_S
 
 
 def made_load(start_s, hours, feeder="town"):
@@ -186,3 +190,19 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "workstation"))
     create_key(tmp_path / "signing.key")
     return Desk(tmp_path, tmp_path / "signing.key").write_site()
+
+
+@pytest.fixture
+def meters(modbus):
+    """The address of a bus with a meter for each of FEEDERS."""
+    from ampcast_simulator.devices import Device
+
+    devices = {unit: Device.of_profile("schneider-pm5000") for unit in (1, 2)}
+    for device in devices.values():
+        device.set_currents(150)
+    return modbus.serve(devices).url
+
+
+def fresh_bundle(departure=0.0, **options):
+    """One that carries load up to the start of this test run's hour, for an agent on the real clock."""
+    return make_bundle(departure, until_s=_THIS_HOUR_S, **options)

@@ -31,8 +31,7 @@ class TryBundle(msgspec.Struct, frozen=True, tag=True):
     timezone: str
     step_s: int
     feeders: list[str]
-    memory_mib: int
-    runtime: str | None
+    runtime: str
 
 
 class CompareModels(msgspec.Struct, frozen=True, tag=True):
@@ -42,7 +41,7 @@ class CompareModels(msgspec.Struct, frozen=True, tag=True):
     signed: list[str]
     from_s: int
     days: int
-    runtime: str | None
+    runtime: str
 
 
 Job = VerifyOrder | TryBundle | CompareModels
@@ -69,16 +68,15 @@ class Checks:
 
     async def try_bundle(self, path: Path) -> Model:
         """Check the format, the fit and the self-test. Raises Refusal, also if the model hangs or crashes."""
-        grid, limits = self._site.grid, self._site.updates
+        grid = self._site.grid
         feeders = [feeder.id for feeder in self._site.feeders]
-        job = TryBundle(str(path), grid.timezone, grid.step_s, feeders, limits.self_test_mib, self._runtime)
+        job = TryBundle(str(path), grid.timezone, grid.step_s, feeders, self._runtime)
         try:
-            return await self._ask(job, Model, limits.self_test_s)
+            return await self._ask(job, Model, self._site.updates.self_test_s)
         except Refusal:
             raise
         except AmpcastError as error:
-            within = f"{limits.self_test_s:g} s and {limits.self_test_mib} MiB"
-            raise Refusal("self-test", f"the self-test did not finish within {within}: {error}") from error
+            raise Refusal("self-test", f"the self-test did not finish: {error}") from error
 
     async def compare(self, new: Path, previous: Path, history: Columns, from_s: int) -> Verdict:
         signed = [feeder.id for feeder in self._site.feeders if self._site.is_signed(feeder.id)]

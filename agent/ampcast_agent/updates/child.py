@@ -40,8 +40,6 @@ def try_bundle(job: TryBundle) -> Model:
         raise Refusal("bad-bundle", str(error)) from error
     manifest = bundle.manifest
     trust.check_fit(manifest, Grid(job.timezone, job.step_s), job.feeders)
-    # The data limit counts what is allocated. One on address space would also count the runtime's large reservations.
-    resource.setrlimit(resource.RLIMIT_DATA, (job.memory_mib << 20, job.memory_mib << 20))
     run_self_test(bundle, job.runtime)
     return Model(id=manifest.id, sha256=hashlib.sha256(data).hexdigest(), trained_until_s=manifest.trained_until_s)
 

@@ -23,7 +23,7 @@ class Host(Protocol):
         """At QoS 1, past the outbox. Nothing happens while the broker is away."""
 
     async def run_child(self, module: str, request: bytes, timeout_s: float) -> bytes:
-        """What `python -m module` answers. Raises AmpcastError if it crashes or overruns."""
+        """What `python -m module` answers. Raises AmpcastError if it crashes, or overruns its time or memory."""
 
     def intervals(self, from_s: int, until_s: int) -> Columns: ...
 

@@ -160,6 +160,10 @@ class Updater:
                 await self._orders.advance()
         except (OSError, AmpcastError) as error:
             return f"updates are held up, and will be tried again: {error}"
+        except Exception as error:
+            if self._trouble is None:
+                log.exception("updating failed")
+            return f"updates are held up, and will be tried again: {error!r}"
         return None
 
     def _slot(self, model: Model | None) -> Slot | None:

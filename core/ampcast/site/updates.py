@@ -2,21 +2,20 @@
 
 from typing import Annotated
 
-import msgspec
 from msgspec import Meta
 
 from ampcast.bundle.public_key import parse_public_key
 from ampcast.errors import AmpcastError
+from ampcast.site.section import Section
 
 
-class UpdatesConfig(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+class UpdatesConfig(Section, frozen=True, kw_only=True):
     """Whose models the agent takes, and how it tries them."""
 
     trusted_keys: Annotated[tuple[str, ...], Meta(description="Lines of KEY.pub. Empty refuses every push.")] = ()
     self_test_s: Annotated[
         float, Meta(ge=1, le=600, description="How long a new model may take to reproduce its test forecasts.")
     ] = 60
-    self_test_mib: Annotated[int, Meta(ge=128, le=4096, description="How much memory it may take for that.")] = 512
     probation_days: Annotated[
         int, Meta(ge=0, le=14, description="Days for which a new model is compared with the previous one. 0: never.")
     ] = 3

@@ -77,7 +77,8 @@ class Delivery:
     def follow(self, wait_s: float, report: Callable[[str], None]) -> Outcome:
         """`wait_s` counts from the last progress, so a slow link is no failure."""
         # An agent that is online says at once that it refuses, has the model already, or holds a part of it.
-        self._session.wait(lambda: self._progress() not in ((None, None), ("receiving", None)), FIRST_ANSWER_S)
+        unanswered = ((None, None), ("receiving", None))
+        self._session.wait(lambda: self._progress() not in unanswered, min(FIRST_ANSWER_S, wait_s))
         told = None
         while not ((outcome := self._outcome()) and outcome.is_final):
             progress = self._progress()
