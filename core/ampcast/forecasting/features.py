@@ -28,6 +28,10 @@ from ampcast.vmd import MODES, decompose
 SEQUENCE_H = 72
 _LARGEST_DEPARTURE = 200.0
 
+# Averages the last day and the horizon over the hours on both sides of each lead.
+_AROUND = (np.abs(np.arange(-24, HORIZON_H)[:, None] - np.arange(HORIZON_H)) <= 6).astype(np.float32)
+_AROUND /= _AROUND.sum(axis=0)
+
 Columns = dict[str, Floats]
 """Named "group: detail". Each is `(origin, 1)`, `(origin, 24)` to repeat daily, or `(origin, HORIZON_H)`."""
 
@@ -88,7 +92,7 @@ def build_features(windows: Windows, vmd: bool = True) -> Features:
     conditions = {
         **_calendar(windows, holiday),
         **_character(window, shape, unrest, daily_change, plain, unexplained),
-        **_gaps(window),
+        **_gaps(window, windows.tripped),
         **_weather(weather),
         **step_conditions,
         **carry_conditions,
@@ -252,10 +256,13 @@ def _character(
     }
 
 
-def _gaps(window: Profiled) -> Columns:
+def _gaps(window: Profiled, tripped: Floats) -> Columns:
     missing = (~window.known).astype(np.float32)
     return {
         **{f"gaps: hours 1-{far}": _mean(missing, 1, far) for far in (1, 3, 24, WEEK_H, WINDOW_H)},
+        "gaps: tripped now": tripped[:, -1:],
+        "gaps: tripped an hour ago": tripped[:, -2:-1],
+        "gaps: tripped at all": np.sqrt(_mean(tripped, 1, WINDOW_H)) * 4,
         "gaps: 1 day back": missing[:, -24:],
         "gaps: a week before": missing[:, -WEEK_H : HORIZON_H - WEEK_H],
     }
@@ -272,5 +279,6 @@ def _weather(weather: Weather) -> Columns:
         if at < weather.known.shape[1]:
             ahead = np.concatenate([anomaly[:, 22:], anomaly[:, -1:], anomaly[:, -1:]], axis=1)
             columns[f"weather: {name} anomaly's trend"] = ahead[:, 4:] - ahead[:, :-4]
+            columns[f"weather: {name} anomaly around"] = (anomaly[:, None] @ _AROUND)[:, 0]
             columns[f"weather: {name} known"] = weather.known[:, at, WINDOW_H:]
     return columns

@@ -26,7 +26,7 @@ from ampcast.series import Flags, Floats, History, Ints
 START = "start.f32"
 """In a bundle: `(feeder, knot, member + 4)`, each feeder's `Start`, and last the one for a feeder it has not seen."""
 
-_CATCH_UP_S = 72 * HOUR_S
+CATCH_UP_S = 72 * HOUR_S
 _BATCH = 64
 
 
@@ -85,7 +85,7 @@ class Forecaster:
             first_s = last_s + self.grid.step_s
         else:
             first_s = self.bundle.manifest.trained_until_s if self.bundle else origin_s
-        first_s = min(max(first_s, origin_s - _CATCH_UP_S), origin_s)
+        first_s = min(max(first_s, origin_s - CATCH_UP_S), origin_s)
         *_, replay = self.replay(history, feeder, first_s, origin_s, state, signed=signed)
         reasons = replay.reasons(-1)
         quantiles = None if "no_readings" in reasons else replay.quantiles[-1]
@@ -138,6 +138,12 @@ class Forecaster:
             quantiles[unread] = np.nan
             yield Replay(origins_s, quantiles, proposals, doubts, save_state(learner, self._model_id, origins_s[-1]))
 
+    def learned(self, feeder: str, state: bytes) -> Start:
+        """The member weights and band widths in a state."""
+        learner = self._learner(feeder)
+        restore_state(learner, self._model_id, state)
+        return learner.as_start()
+
     @property
     def _model_id(self) -> str:
         return self.bundle.manifest.id if self.bundle else ""
@@ -154,7 +160,7 @@ class Forecaster:
     def _learner(self, feeder: str) -> Learner:
         per_hour = self.grid.per_hour
         if self.bundle is None:
-            return Learner(Start.even(per_hour, 1), per_hour)
+            return Learner(Start.untried(per_hour, [1]), per_hour)
         feeders, members = list(self.bundle.manifest.feeders), len(self._models)
         starts = self.bundle.array(START, (len(feeders) + 1, len(knot_leads(per_hour)), members + 4))
         start = starts[feeders.index(feeder) if feeder in feeders else -1]

@@ -4,6 +4,7 @@ Each is kept at a few leads and interpolated between them. Errors at neighbourin
 the state stays a few kilobytes, which matters on an SD card.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -50,9 +51,14 @@ class Start:
     """`(knot, 4)`"""
 
     @classmethod
-    def even(cls, per_hour: int, members: int) -> "Start":
+    def untried(cls, per_hour: int, weights: Sequence[float]) -> "Start":
         knots = len(knot_leads(per_hour))
-        return cls(np.zeros((knots, members)), np.zeros((knots, len(_SIDES))))
+        return cls(np.tile(np.log(weights), (knots, 1)), np.zeros((knots, len(_SIDES))))
+
+    @property
+    def table(self) -> Floats:
+        """`(knot, member + 4)`, as a bundle stores it."""
+        return np.concatenate([self.log_weights, self.log_widths], axis=1)
 
 
 class Learner:
@@ -73,6 +79,11 @@ class Learner:
         self._home = np.concatenate([start.log_weights, np.zeros((knots, CORRECTIONS)), start.log_widths], axis=1)
         self._learned[:] = self._home
         self.forget_waiting()
+
+    def as_start(self) -> Start:
+        """What has been learned, as the place for another learner to start."""
+        members, corrected, _ = self._cuts
+        return Start(self._learned[:, :members].copy(), self._learned[:, corrected:].copy())
 
     def forget_waiting(self) -> None:
         """After a break in the run of origins, the waiting forecasts no longer line up with their intervals."""

@@ -32,6 +32,8 @@ class Windows:
     """`(origin, WINDOW_H * per_hour)`: load at the site's own step."""
     load: Floats
     """`(origin, WINDOW_H)`"""
+    tripped: Floats
+    """`(origin, WINDOW_H)`: the share of each hour that was lost to a trip."""
     weather: Floats
     """`(origin, column, WINDOW_H + HORIZON_H)`"""
     holiday: Flags
@@ -72,6 +74,7 @@ class FeederSeries:
         return Windows(
             intervals,
             self._hourly(intervals),
+            self._hourly(self.findings.trip[past].astype(np.float32)),
             np.ascontiguousarray(self._hourly(self.weather.take(rows, axis=1)).transpose(1, 0, 2)),
             self.calendar.holiday[rows[:, :: self.per_hour]],
             self.calendar.local_s[origins],

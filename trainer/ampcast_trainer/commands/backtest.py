@@ -1,0 +1,76 @@
+"""`ampcast backtest`."""
+
+import math
+from datetime import datetime
+from pathlib import Path
+
+import click
+from rich.console import Console
+
+from ampcast.bundle.archive import read_bundle
+from ampcast.errors import AmpcastError
+from ampcast.grid import Grid
+from ampcast.site.config import SiteConfig
+from ampcast_trainer.backtest import replay
+from ampcast_trainer.backtest_table import append_backtest
+from ampcast_trainer.commands import common
+from ampcast_trainer.history.options import ReadFlags, history_options
+from ampcast_trainer.past_weather import with_past_weather
+from ampcast_trainer.scores import score, score_table
+from ampcast_trainer.warning_scores import score_warnings, warning_table
+
+
+@click.command()
+@common.bundle_argument
+@common.files_argument
+@click.option(
+    "--from",
+    "start",
+    metavar="TIME",
+    help="The first origin, in ISO 8601; local time unless it has an offset.  [default: the end of the training data]",
+)
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write every forecast to this CSV file.")
+@common.config_option
+@history_options
+def backtest(
+    bundle_path: Path,
+    files: tuple[Path, ...],
+    start: str | None,
+    out: Path | None,
+    site: SiteConfig | None,
+    reading: ReadFlags,
+) -> None:
+    """Make a forecast from every interval of a history, exactly as the agent would have, and score them.
+
+    With --config the overload warnings are scored too.
+    """
+    if out and out.exists() and any(out.samefile(path) for path in (bundle_path, *files, *reading.weather_paths)):
+        raise AmpcastError(f"--out {out} would overwrite one of the inputs; name another file")
+    bundle = read_bundle(bundle_path)
+    from_s = bundle.manifest.trained_until_s if start is None else _parse_time_s(start, bundle.grid)
+    records = common.read_for_bundle(bundle, files, reading, site)
+    history = (with_past_weather(records, site) if bundle.manifest.weather else records).history
+    scores, warnings = {}, {}
+    for number, each in enumerate(replay(bundle, history, from_s)):
+        feeder, unit = each.feeder, records.units[each.feeder]
+        if out:
+            with out.open("ab" if number else "wb") as file:
+                append_backtest(file, each, bundle.grid, header=not number)
+        scores[feeder] = score(each, unit, bundle.manifest.members)
+        if site and unit == "A":
+            known = history.only([feeder]).over(bundle.history.only([feeder]))
+            limits, declared = site.limits(feeder), site.declared(feeder)
+            warnings[feeder] = score_warnings(
+                each.quantiles, each.origins_s, known, feeder, limits, site.alerts, declared=declared
+            )
+    Console().print(score_table(scores, f"Mean absolute error since {bundle.grid.local(from_s):%Y-%m-%d %H:%M}"))
+    if warnings:
+        Console().print(warning_table(warnings))
+
+
+def _parse_time_s(text: str, grid: Grid) -> int:
+    try:
+        time = datetime.fromisoformat(text.strip())
+    except ValueError as error:
+        raise AmpcastError(f'--from: "{text}" is not a time; write it as 2025-03-01 or 2025-03-01T06:00') from error
+    return math.ceil(time.replace(tzinfo=time.tzinfo or grid.zone).timestamp())

@@ -1,0 +1,64 @@
+"""Arguments and steps that the trainer's commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from ampcast.errors import AmpcastError
+from ampcast.grid import STEPS_MINUTES, Grid
+from ampcast.site.config import SiteConfig, load_site
+from ampcast_trainer.history.options import ReadFlags, ReadOptions
+
+if TYPE_CHECKING:
+    from ampcast.bundle.archive import Bundle
+    from ampcast_trainer.history.records import Records
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=EXISTING_FILE)
+bundle_argument = click.argument("bundle_path", metavar="BUNDLE", type=EXISTING_FILE)
+config_option = click.option(
+    "--config",
+    "site",
+    type=EXISTING_FILE,
+    callback=lambda _context, _option, path: load_site(path) if path else None,
+    help="The site file.",
+)
+timezone_option = click.option("--timezone", metavar="TZ", help="The site's zone, such as Africa/Nairobi.")
+step_option = click.option(
+    "--step", "--step-minutes", "step_minutes", type=click.Choice(STEPS_MINUTES), help="In minutes.  [default: 60]"
+)
+
+
+def site_grid(site: SiteConfig | None, timezone: str | None, step_minutes: int | None) -> Grid:
+    if site is None:
+        if timezone is None:
+            raise AmpcastError("the site's time zone is needed; give --timezone, such as Africa/Nairobi, or --config")
+        return Grid(timezone, (step_minutes or 60) * 60)
+    if timezone not in (None, site.site.timezone) or step_minutes not in (None, site.site.step_minutes):
+        raise AmpcastError("--timezone or --step disagrees with the site file, which the agent follows; leave it out")
+    return site.grid
+
+
+def read_and_tell(files: tuple[Path, ...], options: ReadOptions) -> "Records":
+    from ampcast_trainer.history.reader import read_history
+
+    records = read_history(files, options)
+    for note in records.notes:
+        click.echo(f"Note: {note}", err=True)
+    return records
+
+
+def read_for_bundle(
+    bundle: "Bundle", files: tuple[Path, ...], reading: ReadFlags, site: SiteConfig | None
+) -> "Records":
+    """The files on the bundle's grid, less the site's declared periods."""
+    from dataclasses import replace
+
+    from ampcast_trainer.plan import plan_for
+    from ampcast_trainer.sufficiency import without_declared
+
+    units = {name: info.unit for name, info in bundle.manifest.feeders.items()}
+    records = read_and_tell(files, reading.options(bundle.grid, site, units))
+    return replace(records, history=without_declared(records.history, plan_for(site).declared if site else {}))

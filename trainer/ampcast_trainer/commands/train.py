@@ -1,0 +1,79 @@
+"""`ampcast train`."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from ampcast.bundle.manifest import MEMBERS
+from ampcast.site.config import SiteConfig
+from ampcast_trainer.commands import common
+from ampcast_trainer.history.options import ReadFlags, history_options
+from ampcast_trainer.past_weather import with_past_weather
+from ampcast_trainer.plan import TrainingPlan, parse_members, plan_for
+from ampcast_trainer.scores import member_table, score_table
+from ampcast_trainer.sufficiency import check_enough
+
+
+@click.command()
+@common.files_argument
+@click.option(
+    "--out",
+    "out_dir",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for model.ampcast, report.html and metrics.json.",
+)
+@common.config_option
+@common.timezone_option
+@click.option("--country", metavar="CODE", help="Whose public holidays apply, such as KE.")
+@common.step_option
+@click.option("--models", default=",".join(MEMBERS), show_default=True, help="A comma list of the models to blend.")
+@click.option("--no-vmd", is_flag=True, help="Leave out the decomposition.")
+@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed gives the same forecasts.")
+@click.option("--effort", type=click.FloatRange(0.01, 4), default=1.0, help="Scales the work; 0.1 is a quick trial.")
+@click.option("--tflite", is_flag=True, help="Export to TFLite as well as ONNX.")
+@history_options
+def train(
+    files: tuple[Path, ...],
+    out_dir: Path,
+    site: SiteConfig | None,
+    timezone: str | None,
+    country: str | None,
+    step_minutes: int | None,
+    models: str,
+    no_vmd: bool,
+    seed: int,
+    effort: float,
+    tflite: bool,
+    reading: ReadFlags,
+) -> None:
+    """Fit the models to a site's history, validate them on its latest weeks, and write a bundle and a report."""
+    plan = plan_for(site) if site else TrainingPlan()
+    plan = replace(plan, members=parse_members(models), vmd=not no_vmd, seed=seed, effort=effort, tflite=tflite)
+    plan = replace(plan, country=country or plan.country)
+    records = common.read_and_tell(files, reading.options(common.site_grid(site, timezone, step_minutes), site))
+    check_enough(records.history)
+    records = with_past_weather(records, site)
+
+    from ampcast_trainer.training import train_site  # torch takes seconds to load, so bad input is refused first
+
+    status = Console(stderr=True)
+    columns = (TextColumn("{task.description:<36}"), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=status, transient=True, disable=not status.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+
+        def show(stage: str, done: float) -> None:
+            bar.update(task, description=stage, completed=done)
+            if not status.is_terminal:
+                status.print(f"{done:4.0%} {stage}", highlight=False)
+
+        outcome = train_site(records, plan, out_dir, show)
+    since = records.history.grid.local(outcome.evidence.validation.from_s)
+    if len(plan.members) > 1:
+        Console().print(member_table(outcome.scores))
+    Console().print(score_table(outcome.scores, f"Mean absolute error on the unseen days since {since:%Y-%m-%d}"))
+    size_mb = outcome.bundle_path.stat().st_size / 1e6
+    click.echo(f"Wrote {outcome.bundle_path} (model {outcome.evidence.manifest.id}, {size_mb:.2f} MB) and report.html")

@@ -1,0 +1,81 @@
+"""ANFIS: sixteen fuzzy rules, each of which reweighs the linear model's terms for one kind of situation."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from ampcast_trainer.examples import Names, Rows
+from ampcast_trainer.models.linear import Linear, miss_by_lead
+from ampcast_trainer.models.regression import least_absolute
+from ampcast_trainer.models.sugeno import Premises, Search, fit_premises, rule_design
+
+_SEARCH_ROWS = 3000
+_RIDGE = 100.0
+
+
+@dataclass(frozen=True)
+class Premise:
+    condition: str
+    subject: str
+    words: tuple[str, str, str]
+
+
+PREMISES = (
+    Premise("lead: log", "the lead", ("short", "medium", "long")),
+    Premise("noise: at that hour", "the hour", ("steady", "ordinary", "changeable")),
+    Premise("noise: daily, of the last 24 hours", "the last day", ("familiar", "ordinary", "unusual")),
+    Premise("noise: over 96 hours", "the level", ("holding", "drifting", "moving fast")),
+)
+
+TERMS = ("latest", "same hour", "weather", "weekday", "holiday", "vmd", "step", "shape", "similar days")
+"""A rule's consequent is linear in the linear model's sum over each of these groups, then in `_PLAIN_TERMS` and 1."""
+
+_PLAIN_TERMS = ("same hour: 1 day back", "latest: hours 1-1", "latest: hours 1-24", "weather: on similar days")
+
+
+class Anfis(nn.Module):
+    def __init__(self, linear: Linear, names: Names, premises: Premises, consequents: Tensor, unit: Tensor) -> None:
+        """`consequents` is `(rule, term)`: what each rule adds to the linear model, in each lead's `unit`."""
+        super().__init__()
+        self.premises, self.consequents = premises, nn.Buffer(consequents)
+        self.linear, self.unit, self.groups = linear, nn.Buffer(unit), nn.Buffer(_groups(names))
+        self.plain = nn.Buffer(_picker(names.departures, _PLAIN_TERMS))
+        self.inputs = nn.Buffer(_picker(names.conditions, tuple(premise.condition for premise in PREMISES)))
+
+    def forward(self, departures: Tensor, conditions: Tensor, sequence: Tensor, feeder: Tensor) -> Tensor:
+        terms = _terms(departures, self.linear.slopes[:, :-1], self.groups, self.plain)
+        votes: Tensor = self.premises(conditions @ self.inputs)
+        start: Tensor = self.linear(departures, conditions, sequence, feeder)
+        return start + self.unit * (terms * (votes @ self.consequents)).sum(dim=2, keepdim=True)
+
+
+def fit_anfis(rows: Rows, names: Names, linear: Linear, premises: Premises | Search) -> Anfis:
+    """Search for memberships or keep the given ones, then solve the consequents for the absolute error."""
+    inputs = rows.conditions @ _picker(names.conditions, tuple(premise.condition for premise in PREMISES))
+    terms = _terms(
+        rows.departures, linear.slopes[rows.lead, :-1], _groups(names), _picker(names.departures, _PLAIN_TERMS)
+    )
+    # Every rule starts as the linear model, and the ridge pulls it back there where the data are thin.
+    start, unit = linear.predict(rows), miss_by_lead(rows, linear)
+    miss = (rows.target - start) / unit[rows.lead, 0]
+    if not isinstance(premises, Premises):
+        some = torch.randperm(len(miss))[:_SEARCH_ROWS]
+        few_terms = torch.cat([start[:, None], terms[:, len(TERMS) : len(TERMS) + 2]], dim=1)
+        weight = rows.weight / miss.abs().clamp(min=0.5)
+        premises = fit_premises(inputs[some], few_terms[some], miss[some], weight[some], premises, _RIDGE / 10)
+    slopes = least_absolute(rule_design(premises(inputs), terms), miss, rows.weight, _RIDGE, rounds=4)
+    return Anfis(linear, names, premises, slopes.view(-1, terms.shape[1]), unit)
+
+
+def _terms(departures: Tensor, slopes: Tensor, groups: Tensor, plain: Tensor) -> Tensor:
+    return torch.cat([(departures * slopes) @ groups, departures @ plain, torch.ones_like(departures[..., :1])], dim=-1)
+
+
+def _groups(names: Names) -> Tensor:
+    return torch.tensor([[name.startswith(f"{group}:") for group in TERMS] for name in names.departures]).float()
+
+
+def _picker(names: tuple[str, ...], wanted: tuple[str, ...]) -> Tensor:
+    """A matrix that picks columns, since every runtime can multiply."""
+    return nn.functional.one_hot(torch.tensor([names.index(name) for name in wanted]), len(names)).T.float()

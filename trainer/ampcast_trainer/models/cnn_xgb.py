@@ -1,0 +1,73 @@
+"""CNN-XGB: boosted trees on the CNN's flattened feature maps and each lead's row."""
+
+import copy
+
+import torch
+import xgboost
+from torch import Tensor, nn
+
+from ampcast_export.parity import check_parity
+from ampcast_trainer.examples import Examples, Rows
+from ampcast_trainer.models.cnn_lstm import Convolutions
+from ampcast_trainer.models.forest import Forest
+from ampcast_trainer.models.linear import Linear, miss_by_lead
+
+_DEPTH = 5
+_MAP_COMPONENTS = 12
+
+
+class CnnXgb(nn.Module):
+    """Trees cannot extrapolate, so they start from the linear model and correct it."""
+
+    def __init__(
+        self, convolutions: Convolutions, components: Tensor, linear: Linear, forest: Forest, unit: Tensor
+    ) -> None:
+        super().__init__()
+        self.convolutions, self.components = convolutions, nn.Buffer(components)
+        self.linear, self.forest, self.unit = linear, forest, nn.Buffer(unit)
+
+    def forward(self, departures: Tensor, conditions: Tensor, sequence: Tensor, feeder: Tensor) -> Tensor:
+        start: Tensor = self.linear(departures, conditions, sequence, feeder)
+        maps = self.convolutions(sequence).flatten(1) @ self.components
+        number = feeder @ torch.arange(1.0, feeder.shape[1] + 1)[:, None]
+        shared = torch.cat([maps, number], dim=1)[:, None].expand(-1, start.shape[1], -1)
+        inputs = _tree_inputs(departures, conditions, start, shared)
+        correction: Tensor = self.forest(inputs.flatten(0, 1))
+        return start + self.unit * correction.view_as(start)
+
+
+def fit_cnn_xgb(
+    examples: Examples, rows: Rows, linear: Linear, convolutions: Convolutions, trees: int, seed: int
+) -> CnnXgb:
+    convolutions = copy.deepcopy(convolutions)
+    with torch.no_grad():
+        maps = torch.cat([convolutions(part.float()).flatten(1) for part in examples.sequence.split(2048)])
+    # The maps' principal components, since hundreds of near copies would only slow the trees down.
+    components = torch.linalg.eigh(torch.cov(maps.T))[1][:, -_MAP_COMPONENTS:].contiguous()
+    shared = torch.cat([maps @ components, examples.feeder[:, None] + 1], dim=1)[rows.example]
+    start = linear.predict(rows)
+    inputs = _tree_inputs(rows.departures, rows.conditions, start[:, None], shared)
+    unit = miss_by_lead(rows, linear)
+    miss = (rows.target - start) / unit[rows.lead, 0]
+    table = xgboost.QuantileDMatrix(inputs.numpy(), miss.numpy(), weight=rows.weight.numpy(), max_bin=48)
+    settings = {
+        "objective": "reg:absoluteerror",
+        "base_score": 0,
+        "max_depth": _DEPTH,
+        "max_bin": 48,
+        "learning_rate": 0.05,
+        "min_child_weight": 100,
+        "colsample_bytree": 0.35,
+        "subsample": 0.7,
+        "seed": seed,
+        "nthread": torch.get_num_threads(),
+    }
+    booster = xgboost.train(settings, table, trees)
+    forest = Forest(booster, _DEPTH)
+    check_parity("cnn-xgb's trees", booster.inplace_predict(inputs[:500].numpy()), forest(inputs[:500]).numpy())
+    return CnnXgb(convolutions, components, linear, forest, unit)
+
+
+def _tree_inputs(departures: Tensor, conditions: Tensor, start: Tensor, shared: Tensor) -> Tensor:
+    """Each candidate departure is taken relative to the linear forecast, since a tree cannot subtract."""
+    return torch.cat([departures - start, conditions, start, shared], dim=-1)

@@ -1,0 +1,47 @@
+"""The linear model: a weighted sum of the candidate departures, with its own weights for each lead."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ampcast.forecasting.windows import HORIZON_H
+from ampcast_trainer.examples import Rows
+from ampcast_trainer.models.regression import least_absolute
+
+# Weights are fitted at these leads and interpolated. The second day starts afresh, as its "yesterday" is unknown.
+_KNOTS = (1, 2, 3, 5, 9, 16, 24, 25, 36, 48)
+_RIDGE = 30.0
+
+
+class Linear(nn.Module):
+    def __init__(self, slopes: Tensor) -> None:
+        """`slopes` is `(lead, departure + 1)`, the constant last."""
+        super().__init__()
+        self.slopes = nn.Buffer(slopes)
+
+    def forward(self, departures: Tensor, conditions: Tensor, sequence: Tensor, feeder: Tensor) -> Tensor:
+        return (departures * self.slopes[:, :-1]).sum(dim=2, keepdim=True) + self.slopes[:, -1:]
+
+    def predict(self, rows: Rows) -> Tensor:
+        slopes = self.slopes[rows.lead]
+        return (rows.departures * slopes[:, :-1]).sum(dim=1) + slopes[:, -1]
+
+
+def miss_by_lead(rows: Rows, linear: Linear) -> Tensor:
+    """`(lead, 1)`: the linear model's typical error, at most 1. Corrections to it are learned in these units."""
+    miss = (rows.target - linear.predict(rows)).abs().clamp(max=3)
+    means = (torch.bincount(rows.lead, miss, HORIZON_H) + 0.1) / (torch.bincount(rows.lead, minlength=HORIZON_H) + 1)
+    rising = means.cummax(dim=0).values
+    return (rising / rising[-1])[:, None]
+
+
+def fit_linear(rows: Rows) -> Linear:
+    leads = np.arange(1, HORIZON_H + 1)
+    shares = torch.tensor(np.array([np.interp(leads, _KNOTS, unit) for unit in np.eye(len(_KNOTS))])).float()
+    design = nn.functional.pad(rows.departures, (0, 1), value=1)
+    slopes = []
+    for share in shares:
+        weight = rows.weight * share[rows.lead]
+        near = weight > 0
+        slopes.append(least_absolute(design[near], rows.target[near], weight[near], _RIDGE))
+    return Linear(shares.T @ torch.stack(slopes))

@@ -1,0 +1,45 @@
+"""Adapts the pre-trained CNN-LSTM to one site."""
+
+from dataclasses import replace
+
+import torch
+
+from ampcast_trainer.examples import Examples, Names
+from ampcast_trainer.models.cnn_lstm import CnnLstm, pinball_loss
+
+_BATCH = 64
+_RATE = 2e-4
+_FEEDER_RATE = 2e-3
+_BLUR = 0.2
+_BLURRED_GROUPS = ("weather:", "noise:", "shape:")
+_ANONYMOUS_SHARE = 0.15
+
+
+def tune(network: CnnLstm, site: Examples, simulated: Examples, names: Names, steps: int) -> CnnLstm:
+    """A year holds only some hundreds of independent days, which a network soon learns by heart.
+
+    So steps are few and small, half of each batch is simulated, and the inputs that could identify a day are blurred.
+    """
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    network.to(device)
+    shared = [weight for weight in network.parameters() if weight is not network.from_feeder]
+    groups = [{"params": shared, "lr": _RATE}, {"params": [network.from_feeder], "lr": _FEEDER_RATE}]
+    optimizer = torch.optim.Adam(groups, fused=True)
+    schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda step: min((step + 1) / 20, 1 - step / steps))
+    blur = _BLUR * torch.tensor([name.startswith(_BLURRED_GROUPS) for name in names.conditions])
+    for _ in range(steps):
+        real = site[torch.randint(len(site), (_BATCH,))]
+        real = replace(
+            real,
+            conditions=(real.conditions + blur * torch.randn(_BATCH, 1, len(blur))).half(),
+            feeder=torch.where(torch.rand(_BATCH) < _ANONYMOUS_SHARE, -1, real.feeder),
+        )
+        batch = Examples.joined([real, simulated[torch.randint(len(simulated), (_BATCH,))]]).to(device)
+        with torch.backends.cudnn.flags(enabled=True, deterministic=True):
+            loss = pinball_loss(network(*batch.inputs(len(network.from_feeder))), batch)
+            optimizer.zero_grad()
+            loss.backward()  # type: ignore[no-untyped-call]
+        torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+        optimizer.step()
+        schedule.step()
+    return network.cpu()

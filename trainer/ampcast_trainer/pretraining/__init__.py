@@ -1,0 +1,1 @@
+"""Makes the networks' starting weights from simulated feeders. No real load goes into them."""

@@ -1,0 +1,197 @@
+"""Invented feeders, as varied as can be: a random mix of customers, weather response, generation and noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from ampcast.grid import DAY_S, Grid
+from ampcast.series import Flags, Floats, History
+from ampcast_trainer.mishaps import with_faults, with_transfers
+from ampcast_trainer.noise import drift, lagged, log_uniform
+from ampcast_trainer.pretraining.climate import Climate, record_weather, simulate_climate
+
+FEEDER = "simulated"
+
+_FIRST_MONDAY = 4
+_WEEKENDS = ((5, 6), (5, 6), (5, 6), (6,), (6,), (4, 5), (4,))
+
+
+@dataclass(frozen=True)
+class Simulated:
+    history: History
+    holidays: tuple[int, ...]
+    signed: bool
+
+
+def simulate_feeder(rng: np.random.Generator, days: int) -> Simulated:
+    hours = 24 * days
+    climate = simulate_climate(rng, hours)
+    holiday = rng.random(days) < rng.uniform(0.01, 0.06)
+    rest = _rest(rng, holiday)
+    clock_h = _clock(rng, days)
+    load = _customers(rng, clock_h, rest, climate)
+    if rng.random() < 0.25:
+        # For some weeks the day has another shape: a fast, a harvest, a tourist season or a neighbour's customers.
+        start_h = rng.integers(hours)
+        other = lagged((np.abs(np.arange(hours) - start_h) < log_uniform(rng, 60, 900)) * 1.0, log_uniform(rng, 1, 100))
+        load += other * rng.uniform(0.1, 0.7) * (_customers(rng, clock_h, rest, climate) - rng.uniform(0.5, 1) * load)
+    load = _heating_and_cooling(rng, load, clock_h, climate)
+    load *= _restlessness(rng, clock_h)
+    if rng.random() < 0.5:
+        load = with_transfers(load, 1, rng, log_uniform(rng, 4, 150))
+    load = load - _generation(rng, climate)
+    signed = bool(load.min() < 0 and rng.random() < 0.7)
+    load = load if signed else np.abs(load)
+    if rng.random() < 0.3:
+        resolution = np.abs(load).mean() * log_uniform(rng, 0.005, 0.12)
+        load = np.round(load / resolution) * resolution
+    if rng.random() < 0.65:
+        load = with_faults(load, 1, rng)
+    history = History(Grid("UTC"), _FIRST_MONDAY * DAY_S, {FEEDER: 100 * load}, record_weather(rng, climate))
+    return Simulated(history, tuple((np.flatnonzero(holiday) + _FIRST_MONDAY).tolist()), signed)
+
+
+def _customers(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Climate) -> Floats:
+    """A mix of kinds of customer, with a mean of about 1."""
+    hours = len(clock_h)
+    load = np.zeros(hours)
+    for kind, share in zip(
+        (_homes, _businesses, _pumps, _anything), rng.dirichlet([0.9, 0.45, 0.2, 0.25]), strict=True
+    ):
+        if share > 0.02:
+            part = np.maximum(kind(rng, clock_h, rest, climate), 0)
+            load += share * part / (part.mean() + 1e-6) * _wander(rng, hours, log_uniform(rng, 0.006, 0.1))
+    habits = np.resize(drift(rng, 168, log_uniform(rng, 1, 6), 4), hours)
+    return load * np.exp(log_uniform(rng, 0.002, 0.025) * habits)
+
+
+def _rest(rng: np.random.Generator, holiday: Flags) -> Floats:
+    """For each hour, how much its day is a day of rest: 0 on a working day, 1 on the quietest."""
+    week = np.abs(rng.normal(0, 0.05, 7))
+    weekend = _WEEKENDS[rng.integers(len(_WEEKENDS))]
+    week[weekend[0] - 1] += rng.uniform(0, 0.3)
+    week[weekend[0]], week[weekend[-1]] = rng.uniform(0.4, 1), 1
+    rest = np.resize(week, len(holiday))
+    observed = (holiday & (rng.random(len(holiday)) < rng.uniform(0.4, 1))) | (rng.random(len(holiday)) < 0.008)
+    rest = np.where(observed, np.maximum(rest, rng.uniform(0.5, 1.2, len(holiday))), rest)
+    return lagged(np.roll(np.repeat(rest, 24), rng.integers(0, 5)), 1)
+
+
+def _clock(rng: np.random.Generator, days: int) -> Floats:
+    """The hour that customers live by, which can jump when the records ignore daylight saving."""
+    shift = np.zeros(days)
+    if rng.random() < 0.25:
+        shift[rng.integers(days) :] = rng.choice([-1, 1])
+    return np.arange(24 * days) % 24 + 0.5 + np.repeat(shift, 24)
+
+
+def _bump(clock_h: Floats, centre_h: Floats | float, width_h: float) -> Floats:
+    return np.exp(-0.5 * (((clock_h - centre_h + 12) % 24 - 12) / width_h) ** 2)
+
+
+def _block(clock_h: Floats, start_h: Floats | float, length_h: Floats | float, edge_h: float) -> Floats:
+    inside: Floats = expit((length_h / 2 - np.abs((clock_h - start_h - length_h / 2 + 12) % 24 - 12)) / edge_h)
+    return inside
+
+
+def _wander(rng: np.random.Generator, hours: int, size: float) -> Floats:
+    """A factor around 1 that moves over days, weeks and seasons."""
+    parts = [
+        rng.uniform(0, 1) * drift(rng, hours, log_uniform(rng, 12, 100), 4),
+        rng.uniform(0, 2.5) * drift(rng, hours, log_uniform(rng, 200, 1500), 4),
+        rng.uniform(0, 3) * lagged(drift(rng, hours, 700), 200),
+        rng.uniform(0, 0.6) * lagged(np.repeat(rng.standard_t(5, hours // 24), 24), 2),
+    ]
+    return np.exp(np.clip(size * np.sum(parts, axis=0), -2.5, 1.5))
+
+
+def _homes(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Climate) -> Floats:
+    hours, size = len(clock_h), log_uniform(rng, 0.015, 0.12)
+    follows_sun = rng.uniform(0.2, 1)
+    evening_h = follows_sun * (climate.sunset_h + 1) + (1 - follows_sun) * rng.uniform(17, 21)
+    waking_h = rng.uniform(5.5, 8.5) + rng.uniform(0, 2) * rest
+    daytime = _block(clock_h, waking_h, rng.uniform(21.5, 24.5) - waking_h, rng.uniform(0.4, 1.3))
+    parts = [
+        rng.uniform(0.1, 0.8) * daytime * (1 + rng.normal(0, 0.12) * rest),
+        rng.uniform(0.1, 1.3) * _bump(clock_h, evening_h, rng.uniform(1, 2.8)) * (1 + rng.normal(0, 0.06) * rest),
+        rng.uniform(0, 0.5) * _bump(clock_h, waking_h + 1, rng.uniform(0.8, 2)) * (1 - rng.uniform(0, 0.5) * rest),
+        rng.uniform(0, 0.3) * _bump(clock_h, rng.uniform(11, 15), rng.uniform(1, 3)) * (1 + rng.normal(0, 0.4) * rest),
+        rng.uniform(0, 0.6) * (rng.random() < 0.25) * _bump(clock_h, rng.uniform(-1, 3), rng.uniform(0.7, 2)),
+        rng.uniform(0, 0.15) * daytime * np.exp(-climate.irradiance_wm2 / rng.uniform(40, 300)),
+    ]
+    return np.asarray(rng.uniform(0.25, 1) + sum(part * _wander(rng, hours, size) for part in parts))
+
+
+def _businesses(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Climate) -> Floats:
+    hours = len(clock_h)
+    working = _block(clock_h, rng.uniform(5.5, 9.5), rng.uniform(8, 16), rng.uniform(0.25, 1.2))
+    working *= 1 - rng.uniform(0, 0.3) * _bump(clock_h, rng.uniform(12, 14), 0.8)
+    working *= (1 - np.minimum(rng.uniform(0.2, 1) * rest, 1)) * _wander(rng, hours, log_uniform(rng, 0.02, 0.2))
+    base = log_uniform(rng, 0.15, 3) * (1 - rng.uniform(0, 0.5) ** 2 * 3 * lagged(rest, 4))
+    if rng.random() < 0.25:
+        machine = expit(6 * (drift(rng, hours, log_uniform(rng, 3, 200)) + rng.uniform(-0.5, 1.5)))
+        base *= 1 - rng.uniform(0.1, 0.8) * (1 - machine)
+    return base + working
+
+
+def _pumps(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Climate) -> Floats:
+    """Irrigation and other switched load: blocks of supply, on a roster that may rotate, cut by rain."""
+    hours, days = len(clock_h), len(clock_h) // 24
+    start_h = rng.uniform(0, 24) + log_uniform(rng, 0.05, 1) * drift(rng, days, log_uniform(rng, 0.5, 20), 3)
+    if rng.random() < 0.25:
+        start_h += rng.uniform(3, 12) * (np.arange(days) // rng.choice([7, 7, 14, 30]) % 2)
+    length_h = rng.uniform(4, 14) + log_uniform(rng, 0.05, 1) * drift(rng, days, log_uniform(rng, 0.5, 20), 3)
+    running = _block(clock_h, np.repeat(start_h, 24), np.repeat(length_h, 24), log_uniform(rng, 0.15, 1.2))
+    rain = (climate.clearness < 0.35) * (rng.random(hours) < log_uniform(rng, 0.003, 0.1)) * rng.exponential(1, hours)
+    drying_h = log_uniform(rng, 30, 200)
+    wet = lagged(np.r_[0, rain[1:]], drying_h) * drying_h
+    need = np.exp(-wet) * _wander(rng, hours, log_uniform(rng, 0.04, 0.4))
+    return (0 if rng.random() < 0.15 else log_uniform(rng, 0.05, 0.6)) + running * need
+
+
+def _anything(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Climate) -> Floats:
+    """A shape with no story behind it, which turns into another over the weeks."""
+    harmonics = np.arange(1, 9)[:, None]
+    hours, fall = len(clock_h), rng.uniform(0.8, 2)
+    strength = rng.normal(size=(8, 1)) + log_uniform(rng, 0.1, 1) * drift(rng, (8, hours), log_uniform(rng, 80, 2000))
+    strength += rng.uniform(0, 0.6) * rng.normal(size=(8, 1)) * rest
+    waves = np.sin(harmonics * clock_h * np.pi / 12 + rng.uniform(0, 2 * np.pi, (8, 1)))
+    weekly = np.resize(drift(rng, 168, log_uniform(rng, 2, 20)), hours) * rng.uniform(0, 0.5) ** 2
+    return np.exp(log_uniform(rng, 0.05, 0.5) * ((strength * waves / harmonics**fall).sum(axis=0) + weekly))
+
+
+def _heating_and_cooling(rng: np.random.Generator, load: Floats, clock_h: Floats, climate: Climate) -> Floats:
+    slow = rng.uniform(0.2, 0.9)
+    felt = slow * lagged(climate.temperature_c, log_uniform(rng, 8, 60)) + (1 - slow) * climate.temperature_c
+    chill = rng.uniform(0, 0.5) * lagged(climate.wind_speed_ms, 4) - lagged(climate.irradiance_wm2, 3) / 200
+    muggy = rng.uniform(0, 0.06) * (climate.humidity_pct - 60)
+    heating = np.logaddexp(0, (rng.uniform(12, 19) - felt + chill) / 2) * 2 * log_uniform(rng, 0.004, 0.08)
+    cooling = np.logaddexp(0, (felt + muggy - rng.uniform(17, 27)) / 2) * 2 * log_uniform(rng, 0.004, 0.09)
+    response = heating * (rng.random() < 0.7) + cooling * (rng.random() < 0.6)
+    response *= 1 + rng.uniform(0, 0.7) * np.cos((clock_h - rng.uniform(0, 24)) * np.pi / 12)
+    follows_load = rng.random()
+    total = load + response * (follows_load * load + 1 - follows_load)
+    return total / total.mean()  # type: ignore[no-any-return]
+
+
+def _restlessness(rng: np.random.Generator, clock_h: Floats) -> Floats:
+    """A factor for hour-to-hour noise, which is stronger at some hours and in some weeks."""
+    hours, size, tails = len(clock_h), log_uniform(rng, 0.006, 0.16), rng.uniform(2.5, 12)
+    noise = log_uniform(rng, 0.1, 1) * rng.standard_t(tails, hours)
+    noise += rng.uniform(0.3, 1.2) * lagged(drift(rng, hours, log_uniform(rng, 1.5, 12), tails), rng.uniform(0.1, 1))
+    loudness = rng.uniform(0, 0.6) * np.cos((clock_h - rng.normal(14, 3)) * np.pi / 12)
+    loudness += rng.uniform(0, 0.45) * drift(rng, hours, log_uniform(rng, 12, 400))
+    return np.exp(np.clip(size * noise * np.exp(loudness), -1.5, 1))
+
+
+def _generation(rng: np.random.Generator, climate: Climate) -> Floats:
+    hours = len(climate.irradiance_wm2)
+    made = np.zeros(hours)
+    if rng.random() < 0.35:
+        sun = np.minimum(climate.irradiance_wm2 / 1000 * np.exp(0.1 * drift(rng, hours, 1)), rng.uniform(0.6, 1.2))
+        made += log_uniform(rng, 0.1, 4) * sun
+    if rng.random() < 0.15:
+        wind = climate.wind_speed_ms / climate.wind_speed_ms.mean() * np.exp(0.12 * drift(rng, hours, 3))
+        made += log_uniform(rng, 0.1, 3) * expit(rng.uniform(2.5, 5) * (wind - rng.uniform(1, 1.7)))
+    return made
