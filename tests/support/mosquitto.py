@@ -28,7 +28,9 @@ def wait_until(condition, timeout_s=60, what="the condition"):
 class Mosquitto:
     """`users` maps names to passwords. `acl` is the text of an ACL file. `tls` issues certificates into `folder`."""
 
-    def __init__(self, folder, *, acl=None, users=None, tls=False, client_certificates=False, persistence=False):
+    def __init__(
+        self, folder, *, acl=None, users=None, tls=False, client_certificates=False, persistence=False, queue=10**6
+    ):
         self.folder = Path(folder)
         self.folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
@@ -38,7 +40,7 @@ class Mosquitto:
         self.subscribers = []
         self.client_keys = {}
         # Started as root, mosquitto would become a user that cannot read the test's folder.
-        lines = ["user root", f"listener {self.port} 127.0.0.1", "max_queued_messages 0", "set_tcp_nodelay true"]
+        lines = ["user root", f"listener {self.port} 127.0.0.1", f"max_queued_messages {queue}", "set_tcp_nodelay true"]
         lines.append(f"allow_anonymous {str(not users).lower()}")
         if persistence:
             lines += ["persistence true", f"persistence_location {self.folder}/"]

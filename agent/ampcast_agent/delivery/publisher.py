@@ -14,7 +14,8 @@ from ampcast.messages.status import StatusMessage
 from ampcast.messages.topics import status_topic
 from ampcast.site.config import SiteConfig
 from ampcast_agent.delivery.connection import Connection
-from ampcast_agent.delivery.sender import Outgoing, Sender
+from ampcast_agent.delivery.refusals import Outgoing, Refusals
+from ampcast_agent.delivery.sender import Sender
 from ampcast_agent.journal import log
 from ampcast_agent.store.outbox import Outbox
 from ampcast_agent.timing.clock import real_s
@@ -38,6 +39,7 @@ class Publisher:
         self._site, self._outbox, self._now, self._rng = site, outbox, now, rng
         self._on_connect, self._on_message = on_connect, on_message
         self._failure: str | None = None
+        self._refusals = Refusals()
         self._connection: Connection | None = None
         self._sender: Sender | None = None
         self._current = {
@@ -57,10 +59,7 @@ class Publisher:
 
     @property
     def problem(self) -> str | None:
-        if self._sender is None or not self._sender.refused:
-            return self._failure
-        topic, (_, reason) = min(self._sender.refused.items())
-        return f"the broker refuses messages, such as on {topic} ({reason}); they are kept; check its ACL and limits"
+        return self._failure or self._refusals.problem
 
     def queue(self, message: Published) -> None:
         """Store a reading, forecast or alert. It is sent after the next `commit`."""
@@ -110,11 +109,12 @@ class Publisher:
                 await self._open(connection)
             except (AmpcastError, OSError) as error:
                 self._failure = str(error)
+                self._refusals.hurry()
             else:
-                opened_s = real_s()
+                opened_s, refused = real_s(), len(self._refusals.probes)
                 why = await self._serve(connection)
                 self._failure = f"the connection to the broker at {self._site.mqtt.url} was lost ({why})"
-                if real_s() - opened_s > _STEADY_S:
+                if real_s() - opened_s > _STEADY_S or len(self._refusals.probes) > refused:
                     retry_s = _FIRST_RETRY_S
             # The spread keeps a fleet from returning to a restarted broker all at once.
             await asyncio.sleep(retry_s * self._rng.uniform(0.5, 1))
@@ -144,15 +144,16 @@ class Publisher:
         try:
             # A pace below the rate of new readings would never catch up.
             pace = max(settings.backlog_per_s, 3 * len(self._site.feeders) / settings.report_s)
-            self._sender = sender = Sender(connection, self._outbox, self._current, pace)
+            self._sender = sender = Sender(connection, self._outbox, self._current, self._refusals, pace)
             self._on_connect()
             while not connection.ended.done():
-                sender.probe()
                 sender.pump()
                 connection.keep_alive()
                 if sender.unanswered_s > timeout_s:
-                    connection.end(f"no acknowledgement within {timeout_s:g} s")
+                    return f"no acknowledgement within {timeout_s:g} s"
                 await asyncio.wait([connection.ended], timeout=min(1.0, timeout_s / 2))
+            if message := sender.oldest_unanswered:
+                self._refusals.hung_up_on(message)
             return connection.ended.result()
         finally:
             self._sender = self._connection = None

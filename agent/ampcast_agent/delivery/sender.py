@@ -4,39 +4,34 @@
 2. Control replies, which are not stored.
 3. The outbox in order, never retained, so that it cannot overwrite anything newer. What is older than the connection
    is paced.
-
-A topic that the broker refuses is set aside, and only probed, so that it holds up no other.
 """
 
 import asyncio
 from collections import deque
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from ampcast_agent.delivery.connection import Connection
+from ampcast_agent.delivery.refusals import Outgoing, Refusals
 from ampcast_agent.store.outbox import Entry, Outbox
 from ampcast_agent.timing.clock import real_s
 
 _BATCH = 100
 _MOST_REPLIES = 256
-_FIRST_PROBE_S, _SLOWEST_PROBE_S = 1.0, 120.0
 _HEADER_BYTES = 16
 
 
-class Outgoing(NamedTuple):
-    topic: str
-    payload: bytes
-    retain: bool
-    entry_id: int | None = None
-
-
 class Sender:
-    def __init__(self, connection: Connection, outbox: Outbox, current: Mapping[str, Outgoing], backlog_per_s: float):
-        self.refused: dict[str, tuple[Outgoing, str]] = {}
-        """By topic: the message to probe with, and the broker's reason."""
-        self._connection, self._outbox, self._current = connection, outbox, current
+    def __init__(
+        self,
+        connection: Connection,
+        outbox: Outbox,
+        current: Mapping[str, Outgoing],
+        refusals: Refusals,
+        backlog_per_s: float,
+    ) -> None:
+        self._connection, self._outbox, self._current, self._refusals = connection, outbox, current, refusals
         self._loop = asyncio.get_running_loop()
-        self._due = dict.fromkeys(sorted(current, key=_urgency))
+        self._due = dict.fromkeys(sorted((topic for topic in current if topic not in refusals.probes), key=_urgency))
         self._replies: deque[Outgoing] = deque(maxlen=_MOST_REPLIES)
         self._batch: deque[Entry] = deque()
         self._in_flight: dict[int, Outgoing] = {}
@@ -45,25 +40,33 @@ class Sender:
         self._gap_s, self._next_backlog_s = 1 / backlog_per_s, 0.0
         self._wake: asyncio.Handle | None = None
         self._progress_s = real_s()
-        self._probe_gap_s, self._probe_s = _FIRST_PROBE_S, 0.0
+        self._probes: deque[Outgoing] = deque()
 
     @property
     def idle(self) -> bool:
         """Whether the broker has answered for everything that it will take."""
-        return self._exhausted and not (self._due or self._replies or self._batch or self._in_flight)
+        return self._exhausted and not (self._due or self._replies or self._probes or self._batch or self._in_flight)
 
     @property
     def unanswered_s(self) -> float:
         return real_s() - self._progress_s if self._in_flight else 0.0
 
+    @property
+    def oldest_unanswered(self) -> Outgoing | None:
+        return next(iter(self._in_flight.values()), None)
+
     def has_delivered(self, topic: str) -> bool:
         return topic not in self._due and all(each.topic != topic for each in self._in_flight.values())
 
     def current_changed(self, topic: str) -> None:
-        self._due[topic] = None
+        if topic not in self._refusals.probes:
+            self._due[topic] = None
 
     def reply(self, message: Outgoing) -> None:
-        self._replies.append(message)
+        if message.topic in self._refusals.probes:
+            self._refusals.probes[message.topic] = message
+        else:
+            self._replies.append(message)
 
     def outbox_changed(self) -> None:
         self._exhausted = False
@@ -74,7 +77,7 @@ class Sender:
             if (message := self._next()) is None:
                 return
             if len(message.payload) + len(message.topic.encode()) + _HEADER_BYTES > self._connection.max_packet_bytes:
-                self._refuse(message, "larger than its packet limit")
+                self._refusals.add(message, "larger than its packet limit")
                 continue
             if not self._in_flight:
                 self._progress_s = real_s()
@@ -84,38 +87,29 @@ class Sender:
         message = self._in_flight.pop(number)
         self._progress_s = real_s()
         if refusal:
-            self._refuse(message, refusal)
+            self._refusals.add(message, refusal)
             return
         if message.entry_id is not None:
             self._outbox.acknowledge(message.entry_id)
-        if self.refused.pop(message.topic, None):
-            if message.topic in self._current and self._current[message.topic] is not message:
+        if self._refusals.accepted(message.topic):
+            if self._current.get(message.topic, message) is not message:
                 self.current_changed(message.topic)
             self._batch.clear()
             self._cursor, self._exhausted, self._backlog_until = 0, False, self._outbox.last_id
-            self._probe_gap_s, self._probe_s = _FIRST_PROBE_S, 0.0
-
-    def probe(self) -> None:
-        """Offer each refused topic one message again, less and less often."""
-        if self.refused and not self._replies and real_s() >= self._probe_s:
-            self._probe_s = real_s() + self._probe_gap_s
-            self._probe_gap_s = min(2 * self._probe_gap_s, _SLOWEST_PROBE_S)
-            for topic, (message, _) in self.refused.items():
-                if topic in self._current:
-                    self.current_changed(topic)
-                else:
-                    self._replies.append(message)
-            self.pump()
-
-    def _refuse(self, message: Outgoing, reason: str) -> None:
-        self.refused.setdefault(message.topic, (message, reason))
 
     def _next(self) -> Outgoing | None:
         if self._due:
             topic = next(iter(self._due))
             del self._due[topic]
             return self._current[topic]
-        return self._replies.popleft() if self._replies else self._next_stored()
+        if self._probes:
+            probe = self._probes.popleft()
+            return self._current.get(probe.topic, probe)
+        if message := (self._replies.popleft() if self._replies else self._next_stored()):
+            return message
+        if self.idle:
+            self._probes.extend(self._refusals.take_due())
+        return self._next() if self._probes else None
 
     def _next_stored(self) -> Outgoing | None:
         if not self._batch and not self._exhausted:
@@ -137,7 +131,7 @@ class Sender:
         return None
 
     def _is_wanted(self, entry: Entry) -> bool:
-        if entry.topic in self.refused or self._outbox.is_acknowledged(entry.id):
+        if entry.topic in self._refusals.probes or self._outbox.is_acknowledged(entry.id):
             return False
         current = self._current.get(entry.topic)
         if current and current.entry_id == entry.id:

@@ -62,8 +62,11 @@ class Recorder:
             )
         else:
             self._file(span, trusted=self._timeline.trusted)
-        self.started = True
         self._open(max(now_s, span.end_s), span.end_s)
+        if not self.started and not on_time:
+            # The first polls stand for the time until the second, as any poll does.
+            self._span.tallies = span.tallies
+        self.started = True
 
     def follow(self, step: Step, mono_s: float, *, was_trusted: bool) -> None:
         """The timeline has just stepped. The open span ends under the time that it began in."""
