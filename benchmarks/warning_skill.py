@@ -77,9 +77,8 @@ def report(kind: str, scores: dict[str, WarningScores]) -> bool:
     Console(width=130).print(warning_table(scores))
     counted = [each for each in scores.values() if each.day_ahead.recall is not None]
     ours, naive = np.mean([(each.day_ahead.f2, each.yesterday.f2) for each in counted], axis=0)
-    print(
-        f"{kind} limit, {len(counted)} series: F2 {ours:.3f}, yesterday {naive:.3f}, gain {ours - naive:.3f} (goal {GOAL})\n"
-    )
+    figures = f"F2 {ours:.3f}, yesterday {naive:.3f}, gain {ours - naive:.3f} (goal {GOAL})"
+    print(f"{kind} limit, {len(counted)} series: {figures}\n")
     return bool(ours - naive >= GOAL)
 
 

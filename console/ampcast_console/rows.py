@@ -48,11 +48,11 @@ class FeederRow:
         return self.state != "stale" and self.alert is not None and self.alert.condition != "normal"
 
     def brief(self, now_s: float) -> str:
-        """The note, led by when the risk begins, which may be a day before the peak."""
+        """The note, and when the risk begins, which may be a day before the peak."""
         if self.state == "stale" or self.alert is None or self.alert.expected_at is None:
             return self.note
         start = f"{'since' if self.state == 'overload' else 'from'} {when(self.alert.expected_at, self.zone, now_s)}"
-        return f"{start}; {self.note}" if self.note else start
+        return f"{self.note}; {start}" if self.note else start
 
     @property
     def rank(self) -> tuple[int, float, float]:

@@ -1,5 +1,6 @@
 import contextlib
 import csv
+import re
 
 import pytest
 from playwright.sync_api import expect
@@ -15,6 +16,26 @@ NOW_S = MIDNIGHT_S + 90
 def console(broker):
     with serve_console(broker.config(), now=lambda: NOW_S) as url:
         yield url
+
+
+def test_an_overload_is_followed_from_forecast_to_clear_and_the_agent_to_offline(start_evening, page, broker):
+    evening = start_evening(extra="[alerts]\nahead_h = 4")
+    summary = page.locator("#summary")
+    with serve_console(broker.config(), now=lambda: evening.now_s) as url:
+        evening.until(4)
+        page.goto(url)
+        page.get_by_role("link", name="test town").click()
+        expect(summary).to_contain_text("No overload is expected")
+        evening.until(16.5)
+        expect(summary).to_contain_text(re.compile(r"Warning\s+May pass its limit from Mon 1[789]:00"))
+        assert page.locator("#chart .risk").count() > 0
+        evening.until(19.75)
+        expect(summary).to_contain_text(re.compile(r"Overload\s+Over its limit since Mon 1[89]"))
+        evening.until(26)
+        expect(summary).to_contain_text("No overload is expected")
+        evening.stop()
+        expect(summary).to_contain_text("Agent offline; was clear")
+        expect(summary.locator(".badge")).to_contain_text("Stale")
 
 
 def test_a_feeders_page_opens_complete_from_this_server_alone_at_any_width(page, broker):

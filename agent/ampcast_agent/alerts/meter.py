@@ -10,6 +10,7 @@ _NOISE_SHARE = 0.002
 _POLLS_TO_LOSE = 2
 _POLLS_TO_RECOVER = 3
 _LEAST_SILENCE_S = 60.0
+_SLOWEST_POLL_S = 900.0
 
 
 class MeterCheck:
@@ -19,7 +20,7 @@ class MeterCheck:
         self._stuck_s, self._resolution_a = stuck_s, resolution_a
         self._missed = self._normal = 0
         self._polled_s: float | None = None
-        self._poll_gap_s = 0.0
+        self._patience_s = _SLOWEST_POLL_S
         self._read = False
         self._still_since_s = 0.0
         self._ranges_a: list[tuple[float, float]] = []
@@ -27,12 +28,12 @@ class MeterCheck:
 
     def is_fresh(self, mono_s: float) -> bool:
         """False before the first reading, and when polls stop coming, answered or not."""
-        patience_s = max(_LEAST_SILENCE_S, 3 * self._poll_gap_s)
-        return self._read and self._polled_s is not None and mono_s - self._polled_s <= patience_s
+        return self._read and self._polled_s is not None and mono_s - self._polled_s <= self._patience_s
 
     def observe(self, mono_s: float, phases_a: Sequence[float | None], *, usable: bool, closed: bool | None) -> None:
         """`usable` says that the poll gave a load: every phase, and the direction if the feeder has one."""
-        self._poll_gap_s = 0.0 if self._polled_s is None else mono_s - self._polled_s
+        if self._polled_s is not None:
+            self._patience_s = max(_LEAST_SILENCE_S, 3 * (mono_s - self._polled_s))
         self._polled_s = mono_s
         read_a = [abs(phase_a) for phase_a in phases_a if phase_a is not None and math.isfinite(phase_a)]
         if not usable or not read_a:
