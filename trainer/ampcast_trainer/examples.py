@@ -90,10 +90,16 @@ def feature_names() -> Names:
 
 
 def make_examples(
-    series: FeederSeries, origins: Ints, rng: np.random.Generator, *, rows: int, vmd: bool, feeder: int = 0
+    series: FeederSeries,
+    origins: Ints,
+    rng: np.random.Generator,
+    *,
+    rows: int,
+    vmd: bool,
+    feeder: int = 0,
+    usual_scale: float | None = None,
 ) -> Iterator[Examples]:
     """Batches of examples. Weather ahead is spoiled as a forecast would be, so that no model comes to rely on it."""
-    usual_scale = None
     for first in range(0, len(origins), _BATCH):
         batch = origins[first : first + _BATCH]
         windows = series.windows(batch)
@@ -105,7 +111,7 @@ def make_examples(
         usable &= ~np.isnan(target).all(axis=1)
         if not usable.any():
             continue
-        usual_scale = usual_scale or np.median(features.scale[usable])
+        usual_scale = usual_scale or float(np.median(features.scale[usable]))
         # Errors count in amps, so a stretch with a larger scale matters more.
         weight = ~np.isnan(target) * np.sqrt(np.clip(features.scale / usual_scale, 0.25, 4))
         inputs = (features.departures[row], features.conditions[row], features.sequence)

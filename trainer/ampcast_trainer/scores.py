@@ -14,7 +14,7 @@ from ampcast_trainer.backtest import Backtest
 
 @dataclass(frozen=True)
 class Score:
-    """Mean absolute errors in the feeder's unit, over the intervals where the naive forecast exists too. NaN if none."""
+    """Mean absolute errors in the feeder's unit, over the intervals that the naive forecast covers. NaN if none."""
 
     unit: Unit
     level: float

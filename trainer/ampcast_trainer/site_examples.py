@@ -9,6 +9,7 @@ from ampcast.errors import AmpcastError
 from ampcast.forecasting.quality import FEWEST_MODEL_H
 from ampcast.forecasting.windows import HORIZON_H, WINDOW_H, FeederSeries
 from ampcast.grid import HOUR_S
+from ampcast.metrics import mean_absolute_error
 from ampcast.series import History
 from ampcast_trainer.examples import Examples, make_examples
 from ampcast_trainer.mishaps import with_faults, with_transfers
@@ -43,12 +44,15 @@ def site_examples(
         known = ~np.isnan(load)
         usable = np.flatnonzero(known & (np.cumsum(known) > FEWEST_MODEL_H * per_hour))
         origins = rng.permutation(usable)[:most]
+        # From the first half alone, so that nothing of the validation days reaches the models that are tried on them.
+        early = load[: usable[len(usable) // 2] if len(usable) else 0]
+        usual_scale = np.nan_to_num(mean_absolute_error(early[24 * per_hour :], early[: -24 * per_hour]))
         versions = [(load, origins)]
         for some in np.array_split(origins[: int(len(origins) * _SPOILED_SHARE)], _SPOILED_COPIES):
             versions.append((with_faults(with_transfers(load, per_hour, rng, every_days=20), per_hour, rng), some))
         for values, some in versions:
             series = FeederSeries.of(replace(history, load={feeder: values}), feeder, signed[feeder], holidays)
-            parts += make_examples(series, some, rng, rows=ROWS, vmd=plan.vmd, feeder=number)
+            parts += make_examples(series, some, rng, rows=ROWS, vmd=plan.vmd, feeder=number, usual_scale=usual_scale)
     if not parts:
         raise AmpcastError(
             f"no four weeks of the history hold {FEWEST_MODEL_H} hours of usable readings; see `ampcast inspect`"

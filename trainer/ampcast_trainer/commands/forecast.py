@@ -23,7 +23,7 @@ from ampcast_trainer.history.options import ReadFlags, history_options
 def forecast(bundle_path: Path, files: tuple[Path, ...], site: SiteConfig | None, reading: ReadFlags) -> None:
     """Print the forecast from the end of a history as the agent would publish it, one line of JSON for each feeder.
 
-    With no file it starts from the load that the bundle carries. Rows after the last reading may give the weather ahead.
+    With no file it starts from the load in the bundle. Rows after the last reading may give the weather ahead.
     """
     bundle = read_bundle(bundle_path)
     manifest, history = bundle.manifest, bundle.history

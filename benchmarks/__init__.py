@@ -1,0 +1,1 @@
+"""Measurements of accuracy, robustness and cost. Run each from the project root, as `python -m benchmarks.NAME`."""

@@ -1,0 +1,117 @@
+import json
+import time
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+import pytest
+from click.testing import CliRunner
+
+from ampcast.bundle.archive import read_bundle
+from ampcast.clean_table import write_clean_table
+from ampcast.cli import main
+from ampcast.grid import utc_time
+from tests.support.bundles import simple_history
+
+PLACE = ["--timezone", "Africa/Nairobi"]
+
+
+def ampcast(*words):
+    return CliRunner().invoke(main, [str(word) for word in words], catch_exceptions=False)
+
+
+def refusal(*words):
+    result = ampcast(*words)
+    assert result.exit_code != 0
+    return result.stderr
+
+
+def test_train_writes_its_three_files_and_compares_with_yesterday(trained, tmp_path):
+    result = ampcast("train", trained.table_path, *PLACE, "--models", "linear", "--effort", 0.1, "--out", tmp_path)
+    assert result.exit_code == 0, result.output
+    assert "yesterday" in result.stdout
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["metrics.json", "model.ampcast", "report.html"]
+    assert read_bundle(tmp_path / "model.ampcast").manifest.members == ("linear",)
+
+
+def test_train_fetches_past_weather_when_the_site_names_a_provider(tmp_path, weather_server, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    history = simple_history(days=20, feeders=["town"]).only(["town"], [])
+    write_clean_table(tmp_path / "load.csv", history)
+    weather_server.now_s = time.time
+    (tmp_path / "site.toml").write_text(
+        '[site]\nid = "a"\ntimezone = "Africa/Nairobi"\nlatitude = 0.5\nlongitude = 35.3\n'
+        f'[weather]\nprovider = "open-meteo"\nurl = "{weather_server.url}"\n[[feeder]]\nid = "town"\n'
+    )
+    options = ["--config", tmp_path / "site.toml", "--models", "linear", "--effort", 0.1, "--out", tmp_path]
+    assert ampcast("train", tmp_path / "load.csv", *options).exit_code == 0
+    manifest = read_bundle(tmp_path / "model.ampcast").manifest
+    assert "temperature_c" in manifest.weather
+    assert manifest.feeders["town"].unit == "A"
+
+
+def test_a_late_backtest_and_forecast_agree_with_a_whole_backtest(trained, tmp_path):
+    origin_s = trained.until_s + 100 * 3600
+    for name, start_s in (("whole", trained.until_s), ("late", origin_s)):
+        options = ["--from", utc_time(start_s).isoformat(), "--out", tmp_path / name]
+        assert ampcast("backtest", trained.bundle_path, trained.table_path, *options).exit_code == 0
+    whole, late = (pl.read_csv(tmp_path / name).filter(feeder="town") for name in ("whole", "late"))
+    assert len(whole) == 14 * 24 * 48
+    assert late.equals(whole[100 * 48 :])
+    assert datetime.fromisoformat(late["origin"][0]) == utc_time(origin_s)
+    assert late["lead"][0] == 1
+    assert late["actual"][0] == trained.history.load["town"][trained.history.index(origin_s)]
+
+    write_clean_table(tmp_path / "new.csv", trained.history.between(trained.until_s, origin_s, origin_s + 48 * 3600))
+    message = json.loads(ampcast("forecast", trained.bundle_path, tmp_path / "new.csv").stdout.splitlines()[0])
+    assert (message["feeder"], message["quality"]) == ("town", "good")
+    np.testing.assert_allclose([point["p50"] for point in message["points"]], late["p50"][:48], rtol=1e-4)
+
+
+def test_backtest_serves_a_feeder_that_the_bundle_has_not_seen(trained, tmp_path):
+    write_clean_table(tmp_path / "other.csv", simple_history(feeders=["other_a"], seed=5))
+    assert ampcast("backtest", trained.bundle_path, tmp_path / "other.csv", "--out", tmp_path / "out").exit_code == 0
+    table = pl.read_csv(tmp_path / "out")
+    assert set(table["reasons"][:4800]) == {"new_feeder"}
+    assert (table["p50"] - table["actual"]).abs().mean() < 7
+
+
+def test_backtest_scores_warnings_with_a_site_file(trained, tmp_path):
+    feeders = "".join(f'[[feeder]]\nid = "{name}"\nrating_a = 250\n' for name in ("town", "mill"))
+    (tmp_path / "site.toml").write_text(f'[site]\nid = "a"\ntimezone = "Africa/Nairobi"\n{feeders}')
+    result = ampcast("backtest", trained.bundle_path, trained.table_path, "--config", tmp_path / "site.toml")
+    assert "recall" in result.stdout.lower()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ([], "time zone"),
+        ([*PLACE, "--models", "cnn-lsmt"], "cnn-lstm"),
+        ([*PLACE, "--country", "XX"], "no public holidays"),
+    ],
+)
+def test_train_names_a_bad_option(trained, tmp_path, options, cause):
+    assert cause in refusal("train", trained.table_path, "--out", tmp_path, *options)
+
+
+def test_train_refuses_too_short_a_history(tmp_path):
+    write_clean_table(tmp_path / "short.csv", simple_history(days=5))
+    assert "5.0 days" in refusal("train", tmp_path / "short.csv", *PLACE, "--out", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("start", "cause"),
+    [("2026-02-01", "inside the model's training data"), ("2030-01-01", "no interval"), ("x", "not a time")],
+)
+def test_backtest_refuses_a_bad_start(trained, start, cause):
+    assert cause in refusal("backtest", trained.bundle_path, trained.table_path, "--from", start)
+
+
+def test_backtest_never_overwrites_its_input(trained):
+    assert "overwrite" in refusal("backtest", trained.bundle_path, trained.table_path, "--out", trained.table_path)
+
+
+def test_a_damaged_bundle_is_named(trained, tmp_path):
+    (tmp_path / "cut.ampcast").write_bytes(trained.bundle_path.read_bytes()[:-500])
+    assert "cut.ampcast: the bundle is damaged" in refusal("forecast", tmp_path / "cut.ampcast", trained.table_path)
