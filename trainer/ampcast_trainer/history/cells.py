@@ -33,8 +33,12 @@ class Labels:
     def where(self, test: Callable[[str], object]) -> Flags:
         return np.array([bool(test(text)) for text in self.texts])[self.codes]
 
+    def among(self, texts: Sequence[str]) -> Flags:
+        folded = {text.casefold() for text in texts}
+        return self.where(lambda text: text.casefold() in folded)
+
     def at(self, row: int) -> str:
-        return self.texts[self.codes[row]]
+        return self.texts[int(self.codes[row])]
 
     def take(self, rows: Ints) -> "Labels":
         return Labels(self.codes[rows], self.texts)

@@ -16,7 +16,7 @@ from ampcast_trainer.history.headers import is_summary
 from ampcast_trainer.history.meaning import Header, Meaning, meaning_of, meanings_of
 from ampcast_trainer.history.sheets import MAX_COLUMNS
 from ampcast_trainer.history.table import Numbers, Table
-from ampcast_trainer.history.vocabulary import NOT_NAME_WORDS, PHASE_WORDS, UNIT_WORDS, words_of
+from ampcast_trainer.history.vocabulary import NOT_NAME_WORDS, PHASE_WORDS, QUALITY, UNIT_WORDS, words_of
 from ampcast_trainer.history.wall import NONE, RowTimes
 
 
@@ -87,6 +87,9 @@ def split_channels(table: Table, times: RowTimes, source: Source, notes: list[st
     texts = {c: each.words for c, each in table.numbers.items() if c not in table.layout.across and _is_text(each)}
     columns = [column for column in table.numbers if column not in table.layout.across]
     meanings = dict(zip(columns, meanings_of([table.layout.headers[column] for column in columns]), strict=True))
+    meanings |= {
+        c: Meaning("quality") for c in columns if c in texts and QUALITY.intersection(words_of(table.header(c)))
+    }
     flags = {column for column in columns if meanings[column].quantity in ("quality", "outage")}
     bad = (
         flagged(table, {c: meanings[c] for c in columns if c in flags or c not in texts}, notes) if across == 1 else {}
@@ -152,7 +155,9 @@ def _is_text(numbers: Numbers) -> bool:
 def _column_header(table: Table, column: int) -> Header:
     header = table.layout.headers[column]
     unit = table.numbers[column].unit
-    return (*header, f"({unit})") if unit else header or (f"column {column + 1}",)
+    if not header and sum(not _is_text(each) for each in table.numbers.values()) > 1:
+        header = (table.header(column),)
+    return (*header, f"({unit})") if unit else header or ("value",)
 
 
 def _label_part(table: Table, column: int, text: str) -> str:
@@ -199,9 +204,10 @@ def _is_logged(table: Table, labels: Mapping[int, Labels]) -> Flags:
     own = np.zeros(table.rows, bool)
     for column in labels:
         written = table.labels[column] if column in table.labels else table.numbers[column].words
-        own |= written.where(lambda text, header=table.header(column): text not in ("", header))  # type: ignore[misc]
+        own |= ~written.among(("", table.header(column)))
     for cells in table.times.values():
-        own |= (cells.pieces[-1].codes > 0) | (cells.numbers is not None and ~np.isnan(cells.numbers))
+        own |= np.any([piece.codes > 0 for piece in cells.pieces], axis=0)
+        own |= cells.numbers is not None and ~np.isnan(cells.numbers)
     return own if labels or table.panel.times else np.ones(table.rows, bool)
 
 
@@ -220,7 +226,7 @@ def _telling(table: Table, labels: Mapping[int, Labels], headers: Sequence[Heade
 
 
 def _key(labels: Mapping[int, Labels], size: int) -> Ints:
-    key = np.zeros(size, np.uint8)
+    key: Ints = np.zeros(size, np.uint8)
     for each in labels.values():
         combinations = (int(key.max()) + 1) * len(each.texts)
         key = key.astype(np.min_scalar_type(combinations)) * len(each.texts) + each.codes

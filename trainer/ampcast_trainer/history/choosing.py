@@ -12,6 +12,7 @@ from ampcast.clean_table import parse_header, suffix_unit
 from ampcast.errors import AmpcastError
 from ampcast_trainer.history.channels import Channel, Source
 from ampcast_trainer.history.context import source_stem
+from ampcast_trainer.history.meaning import meaning_of
 from ampcast_trainer.history.options import remedy
 from ampcast_trainer.history.vocabulary import LOAD_QUANTITIES, NOT_LOAD_UNLESS_STATED, WEATHER_QUANTITIES
 
@@ -46,7 +47,7 @@ def load_unit(unit: str) -> str:
 
 
 def best_of(channels: Sequence[Channel]) -> list[Channel]:
-    """Of one feeder's channels in one source: amps before power, means before peaks, phase currents before their sum."""
+    """Of one feeder's channels in one source: amps before power, means before peaks, phases before their mean."""
     kept = [channel for channel in channels if has_readings(channel)]
     if not kept:
         return []
@@ -147,7 +148,7 @@ def _looks_like_load(channel: Channel) -> bool:
     """Not a constant, a counter, a flag, or as steady as a voltage or a power factor."""
     values = channel.values[~np.isnan(channel.values)][:100_000]
     low, middle, high = np.quantile(values, (0.05, 0.5, 0.95))
-    if not values.any():
+    if len(values) < min(len(channel.values) / 20, 100) or not values.any():
         return len(values) > len(channel.values) / 2
     is_counter = len(values) > 48 and bool((np.diff(values) > 0).all())
     is_flag = set(np.unique(values)) <= {0, 1, 2}
@@ -165,7 +166,8 @@ def _feeder_id(stem: str, channels: Sequence[Channel]) -> str:
         return parse_header(first.name)[0]
     parts = [part for part in first.header if part.lower() not in ("value", "values", "val", "reading")]
     is_joined = len({channel.meaning.phase for channel in channels}) > 1
-    is_plain = len(parts) == 1 and re.fullmatch(r"[\w.-]+", parts[0]) and first.meaning.unit not in _POWER_UNITS
+    is_plain = len(parts) == 1 and re.fullmatch(r"[\w.-]+", parts[0])
+    is_plain = is_plain and load_unit(first.meaning.unit) in ("", meaning_of(parts[0]).unit)
     return parts[0] if is_plain and not is_joined else _with_unit(stem, channels)
 
 

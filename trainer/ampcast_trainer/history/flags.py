@@ -52,13 +52,13 @@ def _bad_rows(header: str, cells: Numbers, is_outage: bool) -> Flags | None:
     words = set(words_of(header))
     codes = cells.values
     if is_outage:
-        marked: Flags = (codes == 1) | cells.words.where(lambda text: text.lower() in (*_YES, "shutdown", "outage"))
+        marked: Flags = (codes == 1) | cells.words.among((*_YES, "shutdown", "outage"))
         return marked if np.isin(codes[~np.isnan(codes)], (0, 1)).all() else None
-    bad = cells.words.where(lambda text: BAD_QUALITY.search(text.lower()) and "good" != text[:4].lower())
+    bad = cells.words.where(lambda text: BAD_QUALITY.search(text.lower()) and text[:4].lower() != "good")
     if "questionable" in words:
-        return bad | (codes == 1) | cells.words.where(lambda text: text.lower() in _YES)
+        return np.logical_or(bad, codes == 1) | cells.words.among(_YES)
     if "valid" in words:
-        return bad | (codes == 0) | cells.words.where(lambda text: text.lower() in _NO)
+        return np.logical_or(bad, codes == 0) | cells.words.among(_NO)
     if (codes == _OPC_GOOD).any():
         return bad | (codes < _OPC_GOOD)
     return bad if len(np.unique(codes[~np.isnan(codes)])) < 2 else None

@@ -64,7 +64,7 @@ def find_layout(head: Rows) -> Layout | None:
 
 
 def _kind(cell: str) -> str:
-    if not cell or looks_numeric(cell) and cell.count(".") < 2:
+    if not cell or (looks_numeric(cell) and cell.count(".") < 2):
         return "number" if cell else ""
     stamp = parse_stamp(cell) if len(cell) < 70 else None
     return "text" if stamp is None else "date" if stamp.days else "clock"
@@ -196,9 +196,10 @@ def _has_clocks(cells: Sequence[str], kinds: Sequence[str]) -> bool:
 
 
 def _log_sheet(rows: Rows) -> Layout | None:
-    for index, row in enumerate(rows[:60]):
-        if across := _times_across(row):
-            below = rows[index + 1 :]
+    for index, row in enumerate(rows[:-1][:60]):
+        below = rows[index + 1 :]
+        across = _times_across(row)
+        if across and not any(_kind(cells[column]) == "date" for cells in below[:3] for column in across):
             headers: list[Header] = [
                 (name,) if (name := cell or (rows[index - 1][column] if index else "")) else ()
                 for column, cell in enumerate(row)
@@ -225,7 +226,7 @@ def _times_across(row: Sequence[str]) -> dict[int, str]:
     """The run of cells that name the hours of a day, or name days."""
     for is_time, group in groupby(enumerate(row), lambda cell: _may_head_a_time(cell[1])):
         cells = dict(group)
-        if not is_time or len(cells) < 5:
+        if not is_time or len(cells) < 3:
             continue
         numbered = [_NUMBERED.fullmatch(plain(cell)) for cell in cells.values()]
         if all(numbered):
@@ -240,7 +241,7 @@ def _times_across(row: Sequence[str]) -> dict[int, str]:
         clocks = [stamp.clock_s or 0 for stamp in stamps]
         steps = [(later - earlier) % DAY_S for earlier, later in pairwise(clocks)]
         is_day = len(clocks) >= 8 and sum(steps) <= DAY_S + HOUR_S and steps.count(steps[0]) > len(steps) * 0.7
-        if (all(stamp.days for stamp in stamps) and len(set(texts)) > 4) or (is_day and steps[0] > 0):
+        if (all(stamp.days for stamp in stamps) and len(set(texts)) > 2) or (is_day and steps[0] > 0):
             return dict(zip(cells, texts, strict=True))
     return {}
 

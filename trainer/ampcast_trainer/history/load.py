@@ -61,10 +61,12 @@ class _Piece:
 def feeder_load(group: Group, options: ReadOptions, sampler: Sampler) -> Load | None:
     """None where it has no readings."""
     feeder = options.site.feeder(group.id) if options.site and group.in_site else None
-    voltage_kv = (feeder and feeder.voltage_kv) or options.stated.voltage_kv
-    power_factor = (feeder and feeder.power_factor) or options.stated.power_factor
+    rule = feeder.phase_rule if feeder else "highest"
+    voltage_kv = (feeder.voltage_kv if feeder else None) or options.stated.voltage_kv
+    power_factor = (feeder.power_factor if feeder else None) or options.stated.power_factor
     wanted = (options.feeders or {}).get(group.id, "unknown")
-    pieces, lone_phases = [], defaultdict(list)
+    pieces: list[_Piece] = []
+    lone_phases: dict[str, list[_Piece]] = defaultdict(list)
     for channels in by_source([channel for channel in group.channels if has_readings(channel)]).values():
         phases = defaultdict(list)
         for channel in channels:
@@ -74,8 +76,8 @@ def feeder_load(group: Group, options: ReadOptions, sampler: Sampler) -> Load | 
             lone_phases[channels[0].meaning.phase] += phases[channels[0].meaning.phase]
         else:
             pieces += phases.pop("", [])
-            pieces += _joined([_merged(own, sampler) for own in phases.values()], feeder and feeder.phase_rule)
-    pieces += _joined([_merged(own, sampler) for own in lone_phases.values()], feeder and feeder.phase_rule)
+            pieces += _joined([_merged(own, sampler) for own in phases.values()], rule)
+    pieces += _joined([_merged(own, sampler) for own in lone_phases.values()], rule)
     if voltage_kv and wanted in ("A", "unknown"):
         pieces = [_as_amps(piece, voltage_kv, power_factor) for piece in pieces]
     if not (pieces := [piece for piece in pieces if len(piece.spans)]):
@@ -132,7 +134,7 @@ def _power_from_energy(spans: Spans, channel: Channel, step_s: int) -> Spans:
     return Spans.of(read_s[:-1], read_s[1:], np.where(whole, rises * HOUR_S / step_s, np.nan))
 
 
-def _joined(phases: Sequence[_Piece], rule: PhaseRule | None) -> list[_Piece]:
+def _joined(phases: Sequence[_Piece], rule: PhaseRule) -> list[_Piece]:
     """Currents are joined as the agent joins them, sample by sample. The powers of phases add up."""
     if len(phases) < 2:
         return list(phases)
@@ -153,7 +155,7 @@ def _joined(phases: Sequence[_Piece], rule: PhaseRule | None) -> list[_Piece]:
     if _KINDS[first.unit] in ("real", "apparent"):
         spans, joining = combine(parts, lambda *values: np.sum(values, axis=0)), "sum"
     else:
-        spans, joining = combine(parts, partial(join_phases, rule=rule or "highest")), rule or "highest"
+        spans, joining = combine(parts, partial(join_phases, rule=rule)), rule
     return [replace(first, channels=channels, spans=spans, joining=f"{joining} of {len(phases)} phases")]
 
 
@@ -194,7 +196,7 @@ def _merged(pieces: Sequence[_Piece], sampler: Sampler) -> _Piece:
         if _KINDS[piece.unit] != _KINDS[best.unit]:
             piece.channels[0].record(f"ignored: other files have {best.unit}")
             sampler.notes.append(
-                f"{piece.place} is in {piece.unit} and was left out, since other files give that feeder in {best.unit}; "
+                f"{piece.place} is in {piece.unit} and was left out, since others give that feeder in {best.unit}; "
                 "--voltage-kv and --power-factor would convert it"
             )
     pieces = [_in_unit(piece, best.unit) for piece in pieces if _KINDS[piece.unit] == _KINDS[best.unit]]

@@ -36,7 +36,8 @@ def match_feeders(channels: Sequence[Channel], options: ReadOptions, notes: list
         if not found:
             raise AmpcastError(
                 f"the model's feeders are {listed(missing)}, but the files have no such column; they have "
-                f"{listed([group.id for group in groups]) or 'no load'}. Map them with --load-column ID=HEADER or --config"
+                f"{listed([group.id for group in groups]) or 'no load'}. "
+                "Map them with --load-column ID=HEADER or --config"
             )
         notes += [f"the files have no column for the model's {listed(missing)}"] * bool(missing)
         groups = list(found.values())

@@ -71,7 +71,7 @@ def _meaning(header: Header, words: Sequence[str], rivals: Sequence[set[str]], n
         fused = _FUSED_PHASE.fullmatch(word)
         if word.startswith("unit0"):
             units.append(known.SHORT_UNITS[word[5:]])
-        elif not phase and _is_beside_phase_word(word, before, after):
+        elif not phase and _is_beside_phase_word(word, before, words[index + 1 :]):
             phase, sure = word, True
         elif fused or (word in ("i1", "i2", "i3", "is", "it") and {"i1", "i2", "i3"} <= rivals[index]):
             phase, sure = (fused[fused.lastindex or 0] if fused else word[1:]), True
@@ -112,9 +112,15 @@ def _is_name(word: str) -> bool:
     return word.isalpha() and word != "in" and not any(word in each for each in vocabulary)
 
 
-def _is_beside_phase_word(word: str, before: str, after: str) -> bool:
+def _is_place(word: str) -> bool:
+    return _is_name(word) and word not in ("code", "codes", "of", "bits", "word", "text", *known.QUALITY)
+
+
+def _is_beside_phase_word(word: str, before: str, rest: Sequence[str]) -> bool:
     if word in known.PHASES:
-        return before in known.PHASE_WORDS or after in known.PHASE_WORDS
+        # In "Feeder A phase B", the word belongs to the letter after it.
+        is_claimed = len(rest) > 1 and rest[1] in known.PHASES - {"a"}
+        return before in known.PHASE_WORDS or (bool(known.PHASE_WORDS.intersection(rest[:1])) and not is_claimed)
     return word in ("1", "2", "3") and before in known.PHASE_WORDS
 
 
@@ -130,11 +136,11 @@ def _is_phase(words: Sequence[str], index: int, rivals: set[str], says_current: 
 
 
 def _a_is_amps(header: Header, before: str, after: str, rivals: set[str], words: Sequence[str]) -> bool:
-    if "b" in rivals:
+    if "b" in rivals or {"voltage", "power factor", "reactive power"} & set(map(_quantity, words)):
         return False
-    if after:
-        return after in known.PHASE_WORDS or after in known.FILLERS or after in known.EXTREMES or "phs" in after
-    return not (before in known.EQUIPMENT and header[-1].lower().endswith(" a")) and len(words) > 0
+    if before in known.EQUIPMENT:
+        return not (after or header[-1].lower().endswith(" a"))
+    return after in ("", "unit0a", *known.PHASE_WORDS, *known.FILLERS, *known.EXTREMES) or "phs" in after
 
 
 def _is_tag_letter(word: str, before: str, after: str, is_tag: bool, numerals: bool, has_phase: bool) -> bool:
@@ -152,7 +158,8 @@ def _settle(
     present = set(words)
     named = [each for each in names if each[0] != "load"]
     quantity, unit = units[-1] if units else named[-1] if named else names[0] if names else ("unknown", "")
-    if present & known.QUALITY:
+    # "Flag Hill" is a place.
+    if any(word in known.QUALITY and not _is_place(after) for word, after in zip(words, [*words[1:], ""], strict=True)):
         return "quality", ""
     if "wind" in present and not units and (present & {"speed", "ms", "velocity", *known.WIND_AXES} or len(words) == 1):
         quantity = "wind speed"

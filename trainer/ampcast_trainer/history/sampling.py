@@ -135,15 +135,17 @@ class Sampler:
             run = int(differs.argmax())
             cells = timeline.order[firsts[run] : firsts[run + 1] if run + 1 < len(firsts) else None]
             raise AmpcastError(
-                f'{channel.source.place}: "{channel.name}" has the different values {low[run]:g} and {high[run]:g} for the '
+                f'{channel.source.place}: "{channel.name}" has both {low[run]:g} and {high[run]:g} for the '
                 f"same time, {wall_text(int(channel.strand.wall_s[cells[0]]))}, in rows "
                 f"{' and '.join(map(str, channel.strand.rows[cells[:3]]))} ({differs.sum():,} such duplicate times). "
                 f"Correct the rows, or choose with {remedy('overlap', 'first|last')}"
             )
         index = np.arange(len(values))
         if self.stated.overlap == "first":
-            return values[np.minimum.reduceat(np.where(np.isnan(values), index[-1], index), firsts)] + 0 * low
-        return values[np.maximum.reduceat(np.where(np.isnan(values), 0, index), firsts)] + 0 * low
+            winners = np.minimum.reduceat(np.where(np.isnan(values), index[-1], index), firsts)
+        else:
+            winners = np.maximum.reduceat(np.where(np.isnan(values), 0, index), firsts)
+        return np.where(np.isnan(low), np.nan, values[winners])
 
 
 def _regular_step(times_s: Ints, grid: Grid, stated: HistoryConfig) -> int:
@@ -180,7 +182,8 @@ def _holds(times_s: Ints, step_s: int, grid: Grid, marks_end: bool) -> Ints:
     if (gaps_s == step_s).all():
         return np.full(len(times_s), step_s)
     shortest_s = sliding_window_view(np.pad(gaps_s, 4, mode="reflect"), 9).min(axis=1)
-    return np.minimum(gaps_s, np.maximum(step_s, np.minimum(shortest_s, grid.step_s)))
+    holds_s: Ints = np.minimum(gaps_s, np.maximum(step_s, np.minimum(shortest_s, grid.step_s)))
+    return holds_s
 
 
 def _held(times_s: Ints, values: Floats, grid: Grid) -> Spans:

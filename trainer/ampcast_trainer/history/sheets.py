@@ -174,7 +174,7 @@ def _workbook_sheets(path: Path, wanted: Sequence[str]) -> Iterator[Sheet]:
                     f"{path} has only the sheets {', '.join(workbook.sheet_names)}; check {remedy('sheets')}"
                 )
             for name in names:
-                sheet = workbook.get_sheet_by_name(name)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 if sheet.start is not None:
                     yield Sheet(path, name, list(islice(_rows(sheet), HEAD_ROWS)), partial(_workbook_blocks, sheet))
     except (CalamineError, zipfile.BadZipFile) as error:

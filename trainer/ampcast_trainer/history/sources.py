@@ -16,7 +16,7 @@ from ampcast_trainer.history.context import in_context
 from ampcast_trainer.history.date_order import settle_order
 from ampcast_trainer.history.layout import find_layout
 from ampcast_trainer.history.meaning import meanings_of
-from ampcast_trainer.history.options import ReadOptions, remedy
+from ampcast_trainer.history.options import ReadOptions
 from ampcast_trainer.history.sheets import HEAD_ROWS, Sheet, open_sheets
 from ampcast_trainer.history.table import Table, load_tables
 from ampcast_trainer.history.wall import row_times
@@ -121,5 +121,5 @@ def _check_span(channels: Sequence[Channel]) -> None:
             cell = int((days == first + stray[0]).argmax())
             raise AmpcastError(
                 f"{strand.source.place}, row {strand.rows[cell]}: {wall_text(int(strand.wall_s[cell]))} lies far from "
-                f"the other dates, or outside {MAX_YEARS} years of history; correct the row, or check {remedy('date_order')}"
+                f"the other dates, or outside {MAX_YEARS} years of history; correct the row"
             )

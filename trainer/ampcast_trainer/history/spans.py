@@ -67,7 +67,11 @@ def overlay(parts: Sequence[Spans]) -> Spans:
     if (start_s[1:] >= end_s[:-1]).all():
         return Spans(start_s, end_s, np.concatenate([part.values for part in ordered]))
     half = len(parts) // 2
-    return combine([overlay(parts[:half]), overlay(parts[half:])], lambda old, new: np.where(np.isnan(new), old, new))
+    return combine([overlay(parts[:half]), overlay(parts[half:])], _newer)
+
+
+def _newer(old: Floats, new: Floats) -> Floats:
+    return np.where(np.isnan(new), old, new)
 
 
 def disagreement(first: Spans, second: Spans, grid: Grid) -> tuple[int, float, float] | None:
@@ -102,7 +106,7 @@ def interval_means(spans: Spans, grid: Grid) -> Means:
         spans = Spans.of(edges[:-1], edges[1:], spans.at(edges[:-1]))
         slots = (spans.start_s - start_s) // step_s
     shares = (spans.end_s - spans.start_s) / step_s
-    cover = np.bincount(slots, shares)
+    cover = np.bincount(slots, shares).astype(float)
     values = np.divide(
         np.bincount(slots, shares * spans.values), cover, out=np.full(len(cover), np.nan), where=cover > 0
     )

@@ -83,7 +83,8 @@ class _TimeColumn:
             self.numbers.append(np.broadcast_to(np.nan, len(cells)))
         cell = pl.first()
         # Offsets in bytes and in characters differ outside ASCII, and there the cell is left whole.
-        cut = pl.when(cell.str.len_bytes() == cell.str.len_chars()).then(cell.str.find(r"\d?\d:\d\d")).fill_null(0)
+        cut = pl.when(cell.str.len_bytes() == cell.str.len_chars()).then(cell.str.find(r"\d?\d:\d\d"))
+        cut = cut.fill_null(pl.when(cell.str.contains(r"^\d{4}-\d\d-\d\d$")).then(10).otherwise(0))
         dates, clocks = cells.to_frame().select(date=cell.str.slice(0, cut), clock=cell.str.slice(cut)).get_columns()
         if clocks.head(100).str.contains(r":\d\d[.,]\d").any():
             clocks = clocks.str.replace(r"(:\d\d:\d\d)[.,]\d+", "${1}.0")
@@ -121,7 +122,8 @@ def load_tables(sheet: Sheet, layout: Layout, stated: HistoryConfig) -> Iterator
     times = {index: column.finish() for index, column in (timed | dated).items()}
     for panel in layout.panels:
         own = {role: times[column] for column, role in panel.times.items()}
-        own |= {"title": _only_text(times[column]) for column in layout.title_dates}
+        for column in layout.title_dates:
+            own["title"] = replace(times[column], numbers=None)
         table = Table(
             sheet.path,
             sheet.name,
@@ -137,10 +139,6 @@ def load_tables(sheet: Sheet, layout: Layout, stated: HistoryConfig) -> Iterator
         yield table
 
 
-def _only_text(cells: TimeCells) -> TimeCells:
-    return replace(cells, numbers=None)
-
-
 def _is_label(sheet: Sheet, layout: Layout, column: int) -> bool:
     """Whether the header says that the column names things. Numbers under such a header must also behave as names."""
     words = set(words_of(" ".join(layout.headers[column])))
@@ -148,8 +146,8 @@ def _is_label(sheet: Sheet, layout: Layout, column: int) -> bool:
         return False
     rows = [row for row in sheet.head[layout.first_row :] if len(row) > column and row[column]]
     cells = [row[column] for row in rows]
-    if layout.across or sum(map(looks_numeric, cells)) * 2 <= len(cells):
-        return True
+    if not cells or layout.across or sum(map(looks_numeric, cells)) * 2 <= len(cells):
+        return bool(cells)
     times = {tuple(row[time : time + 1] and row[time] for time in layout.panels[0].times) for row in rows}
     changes = sum(a != b for a, b in pairwise(cells))
     repeats = len(times) * 1.5 < len(rows) and len(set(cells)) * 1.5 < len(cells)
@@ -193,8 +191,7 @@ def _finish(
 def _check_repeated_headers(table: Table) -> None:
     """Exports that were joined end to end repeat their header. It must be the same one."""
     for column, role in table.panel.times.items():
-        names = {part.casefold() for part in table.layout.headers[column]}
-        repeats = table.times[role].pieces[-1].where(lambda text, names=names: text.casefold() in names)  # type: ignore[misc]
+        repeats = table.times[role].pieces[-1].among(table.layout.headers[column])
         for row in np.flatnonzero(repeats)[:1000]:
             for index, numbers in table.numbers.items():
                 above = {" ".join(cells[index].split()).casefold() for cells in table.layout.above}

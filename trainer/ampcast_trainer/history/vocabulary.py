@@ -103,10 +103,10 @@ NEVER_LOAD = _words(
     "forecast predicted std stdev stddev multiplier ratio loss losses leakage"
 )
 NOT_LOAD_UNLESS_STATED = _words(
-    "pressure rain rainfall precipitation precip snow cloud cloudcover dew dewpoint visibility direction gust gusts tap "
-    "position oil winding season weekday weekend holiday dayofweek dow week month year day hour minute quarter index "
-    "serial sno sl sr row id count samples latitude longitude lat lon earth fault alarm dst interval period duration "
-    "unnamed remark remarks comment comments notes time date"
+    "pressure rain rainfall precipitation precip snow cloud cloudcover dew dewpoint visibility direction gust gusts "
+    "tap position oil winding season weekday weekend holiday dayofweek dow week month year day hour minute quarter "
+    "index serial sno sl sr row id count samples latitude longitude lat lon earth fault alarm dst interval "
+    "period duration unnamed remark remarks comment comments notes time date"
 )
 NOT_THE_WEATHER = _words(
     "oil winding transformer top hotspot room cabinet panel battery cable conductor soil water sea indoor dew dewpoint "
@@ -163,7 +163,7 @@ def words_of(header: str) -> list[str]:
     header = header.replace("²", "2").replace("℃", "°C").replace("℉", "°F")
     for pattern, spelling in _SPELLINGS:
         header = re.sub(pattern, spelling, header, flags=re.IGNORECASE)
-    words = []
+    words: list[str] = []
     for word in re.findall(r"[^\s!-/:-@\[-`{-~]+", header):
         pieces = [piece.lower() for piece in _PIECES.findall(word)] if word.isascii() else []
         whole = plain(word)

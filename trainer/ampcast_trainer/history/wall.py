@@ -178,7 +178,7 @@ def _days_without_date_column(table: Table, order: DateOrder | None, zone: ZoneI
     if {"year", "month", "day"} <= table.times.keys():
         year, month, day = (_numbers(table.times[role]) for role in ("year", "month", "day"))
         return _whole(time_numbers.calendar_days(np.where(year < 100, year + 2000, year), month, day))
-    days = np.full(table.rows, NONE, np.int32)
+    days: Ints = np.full(table.rows, NONE, np.int32)
     if any((stamp := parse_stamp(text)) and stamp.days for text in list(table.layout.across.values())[:1]):
         return days
     first = parse_stamp(own_date(table))
@@ -197,11 +197,10 @@ def _is_aside(table: Table) -> Flags:
     """Rows of totals, and repeated headers, which would else take the date of the row above."""
     aside = np.zeros(table.rows, bool)
     for column, role in table.panel.times.items():
-        header = table.header(column).casefold()
         for piece in table.times[role].pieces:
-            aside |= piece.where(
-                lambda text, header=header: text[:1].isalpha() and (is_summary(text) or text.casefold() == header)
-            )  # type: ignore[misc]
+            aside |= piece.where(lambda text: text[:1].isalpha() and is_summary(text)) | piece.among(
+                [table.header(column)]
+            )
     return aside
 
 

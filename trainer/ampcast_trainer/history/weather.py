@@ -87,7 +87,7 @@ def _unit(channel: Channel, values: Floats, sampler: Sampler) -> str:
     )
     if unit := channel.meaning.unit or given:
         return unit
-    if quantity == "temperature" and 200 < low < high < 340:
+    if quantity == "temperature" and 200 < low <= high < 340:
         return "K"
     place = f'{channel.source.place}: "{channel.name}" states no unit'
     if quantity == "temperature" and high > 50:

@@ -119,14 +119,14 @@ def _runs_twice(wall_s: Ints, strand: Strand) -> bool:
 def _second_pass(wall_s: Ints) -> Flags:
     back = np.flatnonzero(np.diff(wall_s) < 0)
     if len(back) == 1:
-        return np.arange(len(wall_s)) > back[0]
+        return np.arange(len(wall_s)) > int(back[0])
     later = np.ones(len(wall_s), bool)
     later[np.unique(wall_s, return_index=True)[1]] = False
     return later
 
 
 def _as_the_clock_ran(strand: Strand, zone: str) -> Ints:
-    """An hour-ending label may be the clock at the end of its span, or its start plus one step. Take the one that fits."""
+    """An hour-ending label is the clock at the end of its span, or its start plus one step: whichever fits."""
     if not strand.marks_end or len(strand.wall_s) < 2:
         return strand.wall_s
     step_s = int(np.median(np.abs(np.diff(np.sort(strand.wall_s)))))

@@ -1,0 +1,109 @@
+"""The text that `ampcast inspect` prints."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ampcast.errors import AmpcastError
+from ampcast.grid import DAY_S, HOUR_S, Grid
+from ampcast.series import Floats
+from ampcast_trainer.history.findings import Stretch, examine, shifted_clocks
+from ampcast_trainer.history.records import Records, SourceAccount
+from ampcast_trainer.sufficiency import check_enough
+
+_PLOT_COLUMNS = 72
+_MOST_SOURCES = 12
+_BLOCKS, _PLAIN_BLOCKS = "▁▂▃▄▅▆▇█", "_.-:=+*#"
+
+
+def summary_lines(records: Records, ascii_only: bool = False) -> Iterator[str]:
+    history = records.history
+    grid = history.grid
+    for source in records.sources[:_MOST_SOURCES]:
+        yield from _source_lines(source)
+    if len(records.sources) > _MOST_SOURCES:
+        yield f"and {len(records.sources) - _MOST_SOURCES} more files or sheets\n"
+    yield (
+        f"Span: {_when(grid, history.start_s)} to {_when(grid, history.end_s)} in {grid.timezone}, "
+        f"{_how_long(history.end_s - history.start_s)}; step {grid.step_s // 60} minutes\n"
+    )
+    for feeder in history.load:
+        yield from _feeder_lines(records, feeder, _PLAIN_BLOCKS if ascii_only else _BLOCKS)
+    yield "Weather" if history.weather else "Weather: none; forecasts will rest on load and calendar"
+    for column, values in history.weather.items():
+        share = 1 - np.isnan(values[: history.length]).mean()
+        yield f"  {column}: {np.nanmin(values):.1f} to {np.nanmax(values):.1f}, for {share:.0%} of the span"
+    for clock in shifted_clocks(history):
+        early_h = (clock.usual_hour - clock.peak_hour + 12) % 24 - 12
+        yield (
+            f"  The weather's clock looks shifted: {clock.column} peaks near {round(clock.peak_hour) % 24:02}:00, "
+            f"about {abs(early_h):.0f} hours {'early' if early_h > 0 else 'late'}.\n"
+            "  If it is in another zone, such as UTC, give --weather-timezone; if the load is too, --file-timezone."
+        )
+    if records.notes:
+        yield "\nNotes"
+        yield from (f"  {note}" for note in records.notes)
+    yield f"\n{_verdict(records)}"
+
+
+def _source_lines(source: SourceAccount) -> Iterator[str]:
+    yield source.place
+    yield f"  {source.rows:,} rows; " + "; ".join(filter(None, (source.layout, source.times)))
+    width = min(max((len(column.header) for column in source.columns), default=0), 48)
+    for column in source.columns:
+        yield f"  {column.header:{width}}  {column.role}" + (f" (unit {column.unit})" if column.unit else "")
+    yield ""
+
+
+def _feeder_lines(records: Records, feeder: str, blocks: str) -> Iterator[str]:
+    grid, load, unit = records.history.grid, records.history.load[feeder], records.units[feeder]
+    found = examine(records.history, feeder)
+    yield f"{feeder} ({'unit unknown' if unit == 'unknown' else unit}): {records.bases[feeder]}"
+    yield f"  {_plot(load, blocks)}"
+    yield f"  lowest {np.nanmin(load):.5g}, mean {np.nanmean(load):.5g}, highest {np.nanmax(load):.5g}"
+    for name, stretches in (
+        ("gaps", found.gaps),
+        ("trips", found.trips),
+        ("stuck", found.stuck),
+        ("spikes", found.spikes),
+    ):
+        yield f"  {name}: {_stretches(grid, stretches)}"
+    shifts = [f"{grid.local(each.time_s):%Y-%m-%d} ({each.before:.4g} to {each.after:.4g})" for each in found.shifts]
+    yield f"  level shifts: {', '.join(shifts) or 'none'}\n"
+
+
+def _stretches(grid: Grid, stretches: Sequence[Stretch]) -> str:
+    if not stretches:
+        return "none"
+    longest = sorted(stretches, key=lambda stretch: -stretch.length_s)[:2]
+    shown = ", ".join(f"{_how_long(each.length_s)} from {_when(grid, each.start_s)}" for each in longest)
+    if len(stretches) == len(longest):
+        return shown
+    return f"{len(stretches):,}, {_how_long(sum(each.length_s for each in stretches))} in all; longest {shown}"
+
+
+def _plot(load: Floats, blocks: str) -> str:
+    """Means over equal parts of the span, from the lowest part to the highest. A space is a part with no readings."""
+    parts = [part[~np.isnan(part)] for part in np.array_split(load, min(_PLOT_COLUMNS, len(load)))]
+    means = np.array([part.mean() if len(part) else np.nan for part in parts])
+    heights = (means - np.nanmin(means)) / (np.nanmax(means) - np.nanmin(means) or 1) * (len(blocks) - 1)
+    return "".join(" " if np.isnan(height) else blocks[round(height)] for height in heights.tolist())
+
+
+def _verdict(records: Records) -> str:
+    history = records.history
+    try:
+        check_enough(history)
+    except AmpcastError as error:
+        return f"Not enough to train on: {error}."
+    days = min(np.count_nonzero(~np.isnan(load)) for load in history.load.values()) // history.grid.per_day
+    seasons = "" if days > 330 else " With less than a year, the model has not seen every season."
+    return f"Enough to train on: {days} days of readings or more for each feeder.{seasons}"
+
+
+def _when(grid: Grid, time_s: int) -> str:
+    return f"{grid.local(time_s):%Y-%m-%d %H:%M}"
+
+
+def _how_long(seconds: int) -> str:
+    return f"{seconds / HOUR_S:g} h" if seconds < 3 * DAY_S else f"{seconds / DAY_S:.1f} days"
