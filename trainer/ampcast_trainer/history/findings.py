@@ -11,9 +11,9 @@ from ampcast.grid import DAY_S, HOUR_S
 from ampcast.series import Flags, Floats, History
 from ampcast_trainer.sufficiency import is_signed
 
-_SHIFT_WINDOW_DAYS = 7
+_SHIFT_DAYS = 3
 _SMALLEST_SHIFT = 0.2
-_SHIFT_ROUGHNESSES = 4
+_SHIFT_ROUGHNESSES = 5
 
 # Local clocks run up to two hours ahead of the sun, and the air is warmest about three hours after noon.
 _USUAL_PEAK_HOURS = {"temperature_c": (12.0, 18.5), "irradiance_wm2": (10.0, 15.0)}
@@ -27,7 +27,7 @@ class Stretch:
 
 @dataclass(frozen=True)
 class LevelShift:
-    """Typical load in the weeks before and after."""
+    """Typical load in the days before and after."""
 
     time_s: int
     before: float
@@ -91,26 +91,26 @@ def _by_day(values: Floats, per_day: int) -> Floats:
 
 
 def _level_shifts(history: History, load: Floats) -> list[LevelShift]:
-    """Steps in the daily mean that last, and that are sudden, unlike the seasons."""
+    """Steps in the daily mean that last some days, and that are sudden, unlike the seasons."""
     days = _by_day(load, history.grid.per_day)
     kept = np.flatnonzero(np.isnan(days).mean(axis=1) <= 0.5)
-    week = _SHIFT_WINDOW_DAYS
-    if len(kept) < 2 * week:
+    if len(kept) < 14:
         return []
     daily = known_mean(days[kept])
-    windows = sliding_window_view(daily, week)
-    before, after = known_median(windows[:-week]), known_median(windows[week:])
-    roughness = np.median(np.abs(daily[week:] - daily[:-week]))
-    size = np.maximum(np.maximum(np.abs(before), np.abs(after)), np.abs(days[kept][~np.isnan(days[kept])]).mean() / 2)
-    # Against the same weekdays a week earlier, every one of the next days has moved.
-    moved = (windows[week:] - windows[:-week]) * np.sign(after - before)[:, None]
-    lasting = np.abs(after - before) > np.maximum(_SMALLEST_SHIFT * size, _SHIFT_ROUGHNESSES * roughness)
-    scores = np.where(lasting & (moved > np.abs(after - before)[:, None] / 4).all(axis=1), moved.mean(axis=1), 0)
+    off_week = daily - known_median(sliding_window_view(np.pad(daily, 3, mode="reflect"), 7))
+    for weekday in set(kept % 7):
+        daily[kept % 7 == weekday] -= np.median(off_week[kept % 7 == weekday])
+    windows = sliding_window_view(daily, _SHIFT_DAYS)
+    earlier, later = windows[:-_SHIFT_DAYS], windows[_SHIFT_DAYS:]
+    before, after = known_median(earlier), known_median(later)
+    size = np.maximum(np.maximum(np.abs(before), np.abs(after)), np.nanmean(np.abs(load)))
+    smallest = np.maximum(_SMALLEST_SHIFT * size, _SHIFT_ROUGHNESSES * np.median(np.abs(after - before)))
+    apart = np.maximum(later.min(axis=1) - earlier.max(axis=1), earlier.min(axis=1) - later.max(axis=1))
+    scores = np.where((np.abs(after - before) > smallest) & (apart > smallest / 2), apart, 0)
     shifts = []
     while scores.max() > 0:
         day = int(scores.argmax())
-        shifts.append(
-            LevelShift(history.start_s + int(kept[day + week]) * DAY_S, float(before[day]), float(after[day]))
-        )
-        scores[max(day - week + 1, 0) : day + week] = 0
+        time_s = history.start_s + int(kept[day + _SHIFT_DAYS]) * DAY_S
+        shifts.append(LevelShift(time_s, float(before[day]), float(after[day])))
+        scores[max(day - _SHIFT_DAYS + 1, 0) : day + _SHIFT_DAYS] = 0
     return sorted(shifts, key=lambda shift: shift.time_s)

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from ampcast_trainer.history import vocabulary as known
 from ampcast_trainer.history.vocabulary import LOAD_QUANTITIES, Quantity, words_of
@@ -159,7 +160,7 @@ def _settle(
     named = [each for each in names if each[0] != "load"]
     quantity, unit = units[-1] if units else named[-1] if named else names[0] if names else ("unknown", "")
     # "Flag Hill" is a place.
-    if any(word in known.QUALITY and not _is_place(after) for word, after in zip(words, [*words[1:], ""], strict=True)):
+    if any(word in known.QUALITY and not _is_place(after) for word, after in pairwise([*words, ""])):
         return "quality", ""
     if "wind" in present and not units and (present & {"speed", "ms", "velocity", *known.WIND_AXES} or len(words) == 1):
         quantity = "wind speed"
