@@ -83,7 +83,7 @@ def make_bundle(departure=0.0, *, fault=None, padding=0, unit="A", feeders=FEEDE
         vmd=False,
         feeders={feeder: FeederInfo(unit=unit, signed=False, level=150) for feeder in feeders},
     )
-    start = np.concatenate(list(vars(Start.even(1, 1)).values()), axis=1)
+    start = Start.untried(1, [1.0]).table
     files = {
         "linear.onnx": _graph(departure),
         CARRIED: array_bytes(np.array([made_load(from_s, 21 * 24, feeder) for feeder in feeders])),

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import click
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ampcast.bundle.public_key import parse_public_key
 from ampcast.bundle.signing import public_key_of
-from ampcast.bundle.transfer import pack_carried
+from ampcast.bundle.transfer import pack_carried, unpack_carried
 from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
 from ampcast.login import FILE
 from ampcast.site.config import SiteConfig
 from ampcast_deploy.control.delivery import deliver
-from ampcast_deploy.control.options import KEY_HELP, Access, access_options, config_option, open_key
-from ampcast_deploy.control.orders import Shipment, Situation, look, sign_next
+from ampcast_deploy.control.options import KEY_HELP, Access, access_options, config_option
+from ampcast_deploy.control.orders import Shipment, Situation, look, order_in, sign_next
 
 _OPTIONS = (
     config_option,
@@ -35,19 +36,19 @@ def order_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @dataclass(frozen=True)
 class Ordering:
-    key: Path
-    no_wait: bool
-    out: Path | None
-    counter: int | None
+    key: Ed25519PrivateKey
     access: Access
+    no_wait: bool = False
+    out: Path | None = None
+    counter: int | None = None
 
     def send(self, site: SiteConfig, shipment: Shipment | None) -> None:
-        site_id, key = site.site.id, open_key(self.key)
-        if self.out and self.out.exists() and not self.out.read_bytes().startswith(b'{"id":'):
+        site_id, key = site.site.id, self.key
+        if self.out and self.out.is_file() and not order_in(unpack_carried(self.out.read_bytes())[0]):
             raise AmpcastError(f"{self.out} exists and is not a signed file; choose another name for --out")
         is_listed = public_key_of(key).raw in (parse_public_key(line).raw for line in site.updates.trusted_keys)
         if (self.out or self.no_wait) and not is_listed:
-            _note(f"This site file does not trust {self.key}. Unless the device's own does, the order will be refused.")
+            _note("This site file does not trust the key. Unless the device's own does, the order will be refused.")
         if self.out:
             payload = sign_next(site_id, key, shipment, self._situation(site), self.counter)
             write_durably(self.out, pack_carried(payload, shipment.data if shipment else b""))

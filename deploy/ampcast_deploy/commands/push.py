@@ -8,13 +8,14 @@ import click
 from ampcast.login import FILE
 from ampcast.site.config import load_site
 from ampcast_deploy.commands.ordering import Ordering, order_options
+from ampcast_deploy.control.options import open_key
 from ampcast_deploy.control.orders import load_shipment
 
 
 @click.command()
 @click.argument("bundle", type=FILE)
 @order_options
-def push(bundle: Path, config: Path, **ordering: Any) -> None:
+def push(bundle: Path, config: Path, key: Path, **ordering: Any) -> None:
     """Sign BUNDLE and send it to the agent. Exits 0 once the agent reports that model active."""
     site = load_site(config)
-    Ordering(**ordering).send(site, load_shipment(bundle, site))
+    Ordering(open_key(key), **ordering).send(site, load_shipment(bundle, site))

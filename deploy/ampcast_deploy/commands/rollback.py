@@ -7,10 +7,11 @@ import click
 
 from ampcast.site.config import load_site
 from ampcast_deploy.commands.ordering import Ordering, order_options
+from ampcast_deploy.control.options import open_key
 
 
 @click.command()
 @order_options
-def rollback(config: Path, **ordering: Any) -> None:
+def rollback(config: Path, key: Path, **ordering: Any) -> None:
     """Return the agent to its previous model. Exits 0 once that model is active."""
-    Ordering(**ordering).send(load_site(config), None)
+    Ordering(open_key(key), **ordering).send(load_site(config), None)

@@ -1,0 +1,1 @@
+"""Training, pushing and checking a folder of sites."""

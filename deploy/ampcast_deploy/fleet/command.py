@@ -1,0 +1,147 @@
+"""`ampcast fleet`."""
+
+import functools
+import os
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+from rich.console import Console
+
+from ampcast.login import FILE
+from ampcast_deploy.control.options import KEY_HELP, Access, access_options, open_key
+from ampcast_deploy.fleet import summary
+from ampcast_deploy.fleet.each import for_each
+from ampcast_deploy.fleet.health import health_row, read_health
+from ampcast_deploy.fleet.rollout import AT_ONCE, Rollout
+from ampcast_deploy.fleet.sites import Member, history_files, read_fleet
+from ampcast_deploy.fleet.summary import Row
+from ampcast_deploy.retrain.options import FOLDER, Planner, plan_options
+
+if TYPE_CHECKING:
+    from ampcast_deploy.fleet.training import Campaign
+
+_EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
+
+_sites_argument = click.argument("sites", type=_EXISTING_FOLDER)
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print the rows as JSON.")
+_out_option = click.option("--out", type=FOLDER, required=True, help="Holds a folder for each site, and the summary.")
+
+
+@click.group()
+def fleet() -> None:
+    """Train, push and check every site in a folder of site files. Exits 1 if any site needs attention."""
+
+
+def _campaign_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        plan_options,
+        _json_option,
+        click.option("--force", is_flag=True, help="Also redo the sites that an earlier run finished."),
+        click.option("--jobs", type=click.IntRange(1, 1024), help="Sites at a time.  [default: half the cores]"),
+        click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, in place of local processes."),
+        click.option("--history", type=_EXISTING_FOLDER, help="Where the history files are.  [default: SITES]"),
+        _out_option,
+        _sites_argument,
+    ):
+        command = option(command)
+    return command
+
+
+@fleet.command()
+@_campaign_options
+def train(**options: Any) -> None:
+    """Train each site from NAME.csv, or the files in the folder NAME, into OUT/NAME."""
+    _run_campaign("train", lambda campaign: campaign.train, **options)
+
+
+@fleet.command()
+@_campaign_options
+@access_options
+def retrain(access: Access, **options: Any) -> None:
+    """Pull and retrain each site, and stage the better models for `fleet push`."""
+    _run_campaign("retrain", lambda campaign: functools.partial(campaign.retrain, access), **options)
+
+
+@fleet.command()
+@_sites_argument
+@_out_option
+@click.option("--key", type=FILE, required=True, help=KEY_HELP)
+@click.option("--first", type=click.IntRange(1), default=3, show_default=True, help="How many sites go first.")
+@click.option("--leave-for-offline", is_flag=True, help="At the end, leave orders at the broker for offline sites.")
+@_json_option
+@access_options
+def push(sites: Path, out: Path, key: Path, first: int, leave_for_offline: bool, as_json: bool, access: Access) -> None:
+    """Push OUT/NAME/model.ampcast to each site: a few first, and no further after a refusal."""
+    members, faults = read_fleet(sites)
+    if not any(out.glob("*/*.ampcast")):
+        raise click.ClickException(f"{out} holds no site's model; give the --out of `ampcast fleet train`")
+    rows = Rollout(out, open_key(key), access).run(members, first, leave_for_offline, datetime.now(UTC))
+    _finish("push", _followed(rows, len(members)), faults, out / "push.html", as_json)
+
+
+@fleet.command()
+@_sites_argument
+@click.option("--page", type=FILE, help="Write the ranking as a web page too.")
+@_json_option
+@access_options
+def status(sites: Path, page: Path | None, as_json: bool, access: Access) -> None:
+    """Rank the sites by what their agents last reported."""
+    members, faults = read_fleet(sites)
+
+    def look(member: Member) -> Row:
+        return health_row(member.name, read_health(member.site, access), datetime.now(UTC))
+
+    _finish("status", list(for_each(members, look, AT_ONCE)), faults, page, as_json)
+
+
+def _run_campaign(
+    name: str,
+    action_of: "Callable[[Campaign], Callable[[Member], Row]]",
+    *,
+    sites: Path,
+    out: Path,
+    history: Path | None,
+    scheduler: str | None,
+    jobs: int | None,
+    force: bool,
+    as_json: bool,
+    planner: Planner,
+) -> None:
+    # These load pandas, which `status` and `push` do without.
+    from ampcast_deploy.fleet.training import Campaign
+    from ampcast_deploy.fleet.workers import cluster_workers, local_workers
+
+    members, faults = read_fleet(sites)
+    history = history or sites
+    if out.resolve() == history.resolve():
+        raise click.ClickException(f"what is written to {out} would be read as history; give --out a folder of its own")
+    local_count = max(min(jobs or (os.cpu_count() or 1) // 2, len(members)), 1)
+    with cluster_workers(scheduler, jobs) if scheduler else local_workers(local_count) as workers:
+        campaign = Campaign(out, history, history_files(history), planner, workers, force)
+        rows = _followed(for_each(members, action_of(campaign), workers.count), len(members))
+    _finish(name, rows, faults, out / "index.html", as_json)
+
+
+def _followed(rows: Iterable[Row], total: int) -> list[Row]:
+    done = []
+    for row in rows:
+        done.append(row)
+        click.echo(f"[{len(done)}/{total}] {row.cells[0]}: {row.cells[1]}", err=True)
+    return done
+
+
+def _finish(name: str, rows: list[Row], faults: dict[str, str], page: Path | None, as_json: bool) -> None:
+    rows = summary.ranked([*rows, *(Row.failed(site, fault) for site, fault in faults.items())])
+    if page:
+        summary.write_page(page, f"ampcast fleet {name}", rows, datetime.now().astimezone())
+    if as_json:
+        click.echo(msgspec.json.encode(rows))
+    else:
+        Console().print(summary.table(rows))
+        click.echo(summary.tally(rows) + (f". Wrote {page}" if page else ""))
+    if any(row.is_trouble for row in rows):
+        raise SystemExit(1)

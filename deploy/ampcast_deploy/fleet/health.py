@@ -1,0 +1,56 @@
+"""What the broker holds about a site, and what that means."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ampcast.messages.control import ControlState, ControlTopics
+from ampcast.messages.status import StatusMessage
+from ampcast.messages.topics import status_topic
+from ampcast.site.config import SiteConfig
+from ampcast_deploy.control.options import Access
+from ampcast_deploy.control.session import decode
+from ampcast_deploy.fleet.summary import Row, State
+
+
+@dataclass(frozen=True)
+class Health:
+    status: StatusMessage | None
+    control: ControlState | None
+
+    def absence(self, now: datetime) -> str | None:
+        """Why the agent counts as offline, if it does."""
+        if self.status is None:
+            return "the broker holds no status of it"
+        if not self.status.online:
+            return "its agent has stopped or lost its link"
+        if self.status.valid_until and self.status.valid_until < now:
+            return f"its last status, of {self.status.issued_at:%Y-%m-%d %H:%M %Z}, has expired"
+        return None
+
+
+def read_health(site: SiteConfig, access: Access) -> Health:
+    topics = status_topic(site.site.id), ControlTopics(site.site.id).state
+    with access.session(site) as session:
+        session.watch(*topics)
+        status, control = map(session.latest.get, topics)
+    return Health(decode(status, StatusMessage), decode(control, ControlState))
+
+
+def health_row(name: str, health: Health, now: datetime) -> Row:
+    status, control = health.status, health.control
+    if (absence := health.absence(now)) or status is None:
+        return Row(site=name, state="offline", model=control.active if control else None, detail=absence or "")
+    remarks = list(status.problems)
+    if status.retraining_due:
+        remarks.append(f"retraining is due: {status.retraining_reason}")
+    if control and control.on_probation:
+        remarks.append("the model is on probation")
+    state: State = status.health or "ok"
+    naive_a = sum(each.naive_mae_a for each in status.accuracy.values())
+    return Row(
+        site=name,
+        state="retrain" if state == "ok" and status.retraining_due else state,
+        model=status.model,
+        naive_ratio=sum(each.mae_a for each in status.accuracy.values()) / naive_a if naive_a else None,
+        detail="; ".join(remarks),
+    )

@@ -1,0 +1,84 @@
+"""One row for each site, ranked, as a table and as a page."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Literal, get_args
+
+import jinja2
+import msgspec
+from rich.table import Table
+from rich.text import Text
+
+from ampcast.durable import write_durably
+from ampcast.printable import printable
+
+Trouble = Literal["refused", "failed", "unanswered", "offline", "halted", "degraded"]
+State = Literal[Trouble, "retrain", "waiting", "skipped", "kept", "staged", "trained", "active", "ok"]
+_WORST_FIRST: tuple[State, ...] = get_args(State)
+
+
+class Row(msgspec.Struct, frozen=True, kw_only=True):
+    site: str
+    state: State
+    model: str | None = None
+    naive_ratio: float | None = None
+    """The error as a share of that of "same as yesterday"."""
+    detail: str = ""
+    is_repeat: bool = False
+    """Whether an earlier run did the work."""
+
+    @classmethod
+    def failed(cls, site: str, detail: str) -> "Row":
+        return cls(site=site, state="failed", detail=detail)
+
+    @property
+    def is_trouble(self) -> bool:
+        return self.state in get_args(Trouble)
+
+    @property
+    def known_ratio(self) -> float | None:
+        return self.naive_ratio if self.naive_ratio is not None and math.isfinite(self.naive_ratio) else None
+
+    @property
+    def cells(self) -> tuple[str, ...]:
+        state = f"{self.state} earlier" if self.is_repeat else self.state
+        ratio = "" if self.known_ratio is None else f"{self.known_ratio:.2f}"
+        return tuple(map(printable, (self.site, state, self.model or "", ratio, self.detail)))
+
+
+COLUMNS = ("Site", "State", "Model", "Error to yesterday", "Detail")
+
+
+def ranked(rows: Iterable[Row]) -> list[Row]:
+    """What needs attention first, and within each state the least accurate site."""
+    return sorted(rows, key=lambda row: (_WORST_FIRST.index(row.state), -(row.known_ratio or 0), row.site))
+
+
+def tally(rows: Sequence[Row]) -> str:
+    counts = ", ".join(f"{count} {state}" for state, count in Counter(row.state for row in rows).items())
+    repeats = sum(row.is_repeat for row in rows)
+    earlier = f" ({repeats} by an earlier run)" if repeats else ""
+    return f"{len(rows)} site{'s' * (len(rows) != 1)}: {counts}{earlier}"
+
+
+def table(rows: Sequence[Row]) -> Table:
+    shown = Table(box=None)
+    for column in COLUMNS:
+        shown.add_column(column, overflow="fold")
+    for row in rows:
+        shown.add_row(*map(Text, row.cells), style="bold" if row.is_trouble else None)
+    return shown
+
+
+def write_page(path: Path, title: str, rows: Sequence[Row], now: datetime) -> None:
+    """Self-contained. A site links to its training report where there is one beside the page."""
+    environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
+    reported = {row.site for row in rows if (path.parent / row.site / "report.html").exists()}
+    page = environment.get_template("summary.html").render(
+        title=title, tally=tally(rows), now=now, columns=COLUMNS, rows=rows, reported=reported
+    )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_durably(path, page.encode())

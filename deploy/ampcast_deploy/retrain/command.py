@@ -1,0 +1,90 @@
+"""`ampcast retrain`."""
+
+import tempfile
+from pathlib import Path
+
+import click
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ampcast.bundle.archive import read_bundle
+from ampcast.bundle.comparison import Comparison
+from ampcast.errors import AmpcastError
+from ampcast.login import FILE
+from ampcast.site.config import load_site
+from ampcast_deploy.commands.ordering import Ordering
+from ampcast_deploy.control.options import KEY_HELP, Access, access_options, config_option, open_key
+from ampcast_deploy.control.orders import load_shipment
+from ampcast_deploy.retrain.contest import run_contest
+from ampcast_deploy.retrain.fairness import LONGEST_TEST_DAYS, SHORTEST_TEST_DAYS
+from ampcast_deploy.retrain.gathering import find_deployed, merged_records, pull_and_keep
+from ampcast_deploy.retrain.options import FOLDER, Planner, plan_options
+from ampcast_deploy.retrain.staging import BUNDLE, products_in, stage
+from ampcast_trainer.commands.common import EXISTING_FILE
+from ampcast_trainer.history.options import ReadFlags, history_options
+
+
+@click.command()
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=EXISTING_FILE)
+@config_option
+@click.option("--out", type=FOLDER, required=True, help="The folder for the pulled history and a better model.")
+@click.option("--deployed", multiple=True, type=EXISTING_FILE, help="A bundle that the agent may be running.")
+@click.option(
+    "--test-days",
+    type=click.IntRange(SHORTEST_TEST_DAYS, 90),
+    default=LONGEST_TEST_DAYS,
+    show_default=True,
+    help="The most days to hold back for the comparison.",
+)
+@click.option("--push", is_flag=True, help="Push a better model.")
+@click.option("--key", type=FILE, help=KEY_HELP)
+@plan_options
+@access_options
+@history_options
+def retrain(
+    files: tuple[Path, ...],
+    config: Path,
+    out: Path,
+    deployed: tuple[Path, ...],
+    test_days: int,
+    push: bool,
+    key: Path | None,
+    planner: Planner,
+    access: Access,
+    reading: ReadFlags,
+) -> None:
+    """Pull the agent's history, lay it over the older FILEs, train, and stage the model if it beats the deployed one."""
+    if push and key is None:
+        raise AmpcastError("--push needs --key, to sign the model with")
+    site = load_site(config)
+    # Opened now, so that a wrong key or passphrase does not cost a training run.
+    signing_key = open_key(key) if push and key else None
+    pulled = pull_and_keep(site, access, out)
+    rival = read_bundle(find_deployed(pulled.model, site, out, deployed)) if pulled.model else None
+    records = merged_records(site, pulled.history, files, reading, rival)
+    for note in records.notes:
+        click.echo(f"Note: {note}", err=True)
+    with tempfile.TemporaryDirectory(prefix="ampcast-") as folder:
+        contest = run_contest(site, records, rival, planner(site), Path(folder), test_days, _show_stage)
+        if contest.comparison:
+            Console().print(_table(contest.comparison))
+        if not contest.decision.is_better:
+            click.echo(f"Nothing was staged: {contest.decision.reason}")
+            return
+        stage(products_in(Path(folder)), out, pulled.model)
+    click.echo(f"Staged {out / BUNDLE}: {contest.decision.reason}")
+    if signing_key:
+        Ordering(signing_key, access).send(site, load_shipment(out / BUNDLE, site))
+
+
+def _show_stage(name: str, done: float) -> None:
+    click.echo(f"{done:4.0%} {name}", err=True)
+
+
+def _table(comparison: Comparison) -> Table:
+    table = Table("Feeder", "Hours", "Deployed error, A", "New error, A", "Ratio")
+    for feeder, errors in comparison.feeders.items():
+        figures = (f"{figure:.2f}" for figure in (errors.old_a, errors.new_a, errors.ratio))
+        table.add_row(Text(feeder), f"{errors.hours:.0f}", *figures)
+    return table

@@ -1,0 +1,73 @@
+"""What retraining needs from outside: the agent's history, and the bundle that it runs."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from ampcast.bundle.archive import Bundle, read_bundle
+from ampcast.clean_table import write_clean_table
+from ampcast.errors import AmpcastError
+from ampcast.grid import Grid
+from ampcast.quantities import Unit
+from ampcast.series import History
+from ampcast.site.config import SiteConfig
+from ampcast_deploy.control import ledger
+from ampcast_deploy.control.options import Access
+from ampcast_deploy.control.pulling import Pulled, pull_history
+from ampcast_deploy.retrain.staging import BUNDLE, EARLIER_BUNDLES
+from ampcast_trainer.history.options import ReadFlags, ReadOptions
+from ampcast_trainer.history.reader import read_history
+from ampcast_trainer.history.records import Records
+from ampcast_trainer.past_weather import with_past_weather
+
+PULLED = "pulled.csv"
+
+
+def pull_and_keep(site: SiteConfig, access: Access, out_dir: Path) -> Pulled:
+    """The agent's history over all that was pulled before, so that it outlives the device."""
+    with access.session(site) as session:
+        pulled = pull_history(session, site, access.timeout_s)
+    path, history = out_dir / PULLED, pulled.history
+    if path.exists():
+        history = history.over(_read_pulled(path, site.grid))
+    if any(np.isfinite(load).any() for load in history.load.values()):
+        out_dir.mkdir(parents=True, exist_ok=True)
+        write_clean_table(path, history, dict.fromkeys(history.load, "A"))
+    return Pulled(history, pulled.model)
+
+
+def _read_pulled(path: Path, grid: Grid) -> History:
+    """Without the site file, whose [history] keys describe other files."""
+    return read_history([path], ReadOptions(grid)).history
+
+
+def merged_records(
+    site: SiteConfig, pulled: History, files: Sequence[Path], reading: ReadFlags, deployed: Bundle | None
+) -> Records:
+    """The agent's readings, over the older files, over the weeks that the deployed bundle carries."""
+    in_amps: dict[str, Unit] = dict.fromkeys(pulled.load, "A")
+    history, notes = pulled, tuple[str, ...]()
+    if files:
+        older = with_past_weather(read_history(files, reading.options(site.grid, site, in_amps)), site)
+        history, notes = history.over(older.history), older.notes
+    elif reading.weather_paths:
+        raise AmpcastError("--weather belongs with older history files; name those too")
+    if deployed:
+        history = history.over(deployed.history)
+    history = history.only(in_amps).between(history.start_s, pulled.end_s)
+    return Records(history, in_amps, dict.fromkeys(in_amps, "interval means from the agent"), notes)
+
+
+def find_deployed(model: str, site: SiteConfig, out_dir: Path, named: Sequence[Path] = ()) -> Path:
+    """The bundle with this id, among those named, those trained into `out_dir`, and those pushed from here."""
+    kept = [*(out_dir / EARLIER_BUNDLES).glob("*.ampcast"), *ledger.site_folder(site.site.id).glob("*.ampcast")]
+    for path in (*named, *out_dir.glob(BUNDLE), *kept):
+        with suppress(AmpcastError):
+            if read_bundle(path).manifest.id == model:
+                return ledger.keep_bundle(out_dir / EARLIER_BUNDLES, model, path.read_bytes())
+    raise AmpcastError(
+        f'site "{site.site.id}" runs model {model!r}, and no bundle with that id was found to compare a new one with; '
+        f"copy it into {out_dir / EARLIER_BUNDLES}"
+    )

@@ -1,0 +1,48 @@
+import asyncio
+
+import numpy as np
+import pandas as pd
+
+from ampcast_agent.stepping import stepped_agent
+from ampcast_simulator.devices import Device
+from tests.support.updates import HOUR_S, TRAINED_UNTIL_S, ampcast, made_load
+
+
+def test_pull_gives_what_the_meters_read_across_pages_and_gaps(desk, broker, modbus, monkeypatch):
+    monkeypatch.setattr("ampcast_agent.updates.pages.PAGE_CELLS", 6 * 7)
+    devices = {unit: Device.of_profile("schneider-pm5000") for unit in (1, 2)}
+    desk.write_site(broker.url, modbus.serve(devices).url, agent="poll_s = 900\nreport_s = 900")
+    town_a = made_load(TRAINED_UNTIL_S, 30)
+    town_a[10:13] = np.nan
+
+    def set_currents(now_s):
+        current_a = town_a[int(now_s - TRAINED_UNTIL_S) // HOUR_S]
+        devices[1].set_currents(None if np.isnan(current_a) else current_a)
+        devices[2].set_currents(0)
+
+    def pull(name, *options):
+        result = ampcast("pull", "--config", desk.site_path, "--out", desk.folder / name, *options)
+        assert result.exit_code == 0, result.output
+        return pd.read_csv(desk.folder / name, parse_dates=["timestamp"])
+
+    async def record_and_pull():
+        async with stepped_agent(desk.site, TRAINED_UNTIL_S) as run:
+            await run.until(TRAINED_UNTIL_S + 30 * HOUR_S, set_currents)
+            await run.delivered()
+            second_day = f"{pd.Timestamp(TRAINED_UNTIL_S + 24 * HOUR_S, unit='s'):%Y-%m-%d}"
+            return [await asyncio.to_thread(pull, *each) for each in (["all.csv"], ["late.csv", "--from", second_day])]
+
+    table, late = asyncio.run(record_and_pull())
+    assert list(table) == ["timestamp", "town", "mill"]
+    assert [time.timestamp() for time in table.timestamp] == [TRAINED_UNTIL_S + hour * HOUR_S for hour in range(30)]
+    np.testing.assert_allclose(table.town, town_a, atol=0.006)
+    assert (table.mill == 0).all()
+    assert late.equals(table[24:].reset_index(drop=True))
+
+
+def test_pull_from_an_offline_agent_says_so_and_leaves_the_file(desk, broker):
+    desk.write_site(broker.url)
+    out = desk.file(b"earlier", "pulled.csv")
+    result = ampcast("pull", "--config", desk.site_path, "--out", out, "--timeout", 2)
+    assert result.exit_code == 1 and "agent is online" in result.output
+    assert out.read_bytes() == b"earlier"
