@@ -1,0 +1,91 @@
+"""What drives the forecast: how far it moves when one kind of input is swapped for that of another origin."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ampcast.forecasting.features import Features, build_features
+from ampcast.forecasting.proposals import propose
+from ampcast.forecasting.quality import enough_for_models
+from ampcast.series import Floats, Ints
+from ampcast.vmd import MODES
+from ampcast_export.graphs import as_model
+from ampcast_trainer.evidence import Evidence
+from ampcast_trainer.report.recorded import series_around
+
+_RECENT, _MODES = "Recent load", "VMD modes"
+_TOPICS = {
+    "latest": _RECENT,
+    "step": _RECENT,
+    "same hour": "The same hour on earlier days",
+    "similar days": "The same hour on earlier days",
+    "weather": "Weather",
+    "weekday": "Day of the week and holidays",
+    "holiday": "Day of the week and holidays",
+    "vmd": _MODES,
+    "hour": "Time of day",
+    "shape": "Time of day",
+    "noise": "Unsteadiness and gaps",
+    "gaps": "Unsteadiness and gaps",
+}
+
+
+@dataclass(frozen=True)
+class Drivers:
+    """Mean absolute amounts in the feeder's unit."""
+
+    origins: int
+    usual_day: float
+    """How far the usual day, which every forecast starts from, lies from a flat line."""
+    moves: dict[str, float]
+    """By topic, largest first."""
+
+
+def measure_drivers(evidence: Evidence, feeder: str, most_origins: int) -> Drivers | None:
+    """On origins from the test days, with the models that never saw them. None if no model ran there."""
+    validation, manifest = evidence.validation, evidence.manifest
+    history, series = series_around(evidence, feeder, validation.from_s, evidence.history.end_s)
+    origins = np.arange(history.index(validation.from_s), history.index(evidence.history.end_s))
+    rng = np.random.default_rng(evidence.plan.seed)
+    origins = rng.permutation(origins[~np.isnan(series.load[origins])])[:most_origins]
+    if len(origins):
+        origins = origins[enough_for_models(series.windows(origins))]
+    if len(origins) < 2:
+        return None
+    windows = series.windows(origins)
+    features = build_features(windows, manifest.vmd)
+    models = [as_model(module) for module in validation.modules.values()]
+    one_hot = np.array([name == feeder for name in manifest.feeders], np.float32)
+
+    def forecast(inputs: Features) -> Floats:
+        return propose(series, origins, windows, inputs, models, one_hot).medians @ member_weights(evidence, feeder)
+
+    unused = {"Weather": not manifest.weather, _MODES: not manifest.vmd}
+    others, plain = np.roll(np.arange(len(origins)), 1), forecast(features)
+    moves = {
+        topic: float(np.abs(forecast(_swapped(features, topic, others)) - plain).mean())
+        for topic in dict.fromkeys(_TOPICS.values())
+        if not unused.get(topic)
+    }
+    usual_day = float(np.abs(features.profile - features.profile.mean(axis=1, keepdims=True)).mean())
+    return Drivers(len(origins), usual_day, dict(sorted(moves.items(), key=lambda move: -move[1])))
+
+
+def member_weights(evidence: Evidence, feeder: str) -> Floats:
+    """`(member,)`: each one's share of the blend at the end of the test days, averaged over the leads' knots."""
+    weights = np.exp(evidence.validation.learned[feeder].log_weights)
+    shares: Floats = (weights / weights.sum(axis=1, keepdims=True)).mean(axis=0)
+    return shares
+
+
+def _swapped(features: Features, topic: str, others: Ints) -> Features:
+    def swap(values: Floats, names: tuple[str, ...]) -> Floats:
+        return np.where([_TOPICS.get(name.split(":")[0]) == topic for name in names], values[others], values)
+
+    channels = np.array([_RECENT] * (features.sequence.shape[1] - MODES) + [_MODES] * MODES)
+    return replace(
+        features,
+        departures=swap(features.departures, features.departure_names),
+        conditions=swap(features.conditions, features.condition_names),
+        sequence=np.where((channels == topic)[:, None], features.sequence[others], features.sequence),
+    )

@@ -1,0 +1,70 @@
+"""Writes the report."""
+
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+import jinja2
+from plotly.offline import get_plotlyjs
+
+from ampcast.durable import write_durably
+from ampcast.printable import printable
+from ampcast.weather.feed import ATTRIBUTIONS
+from ampcast_trainer.evidence import Evidence
+from ampcast_trainer.models.anfis import Anfis
+from ampcast_trainer.report import verdict, wording
+from ampcast_trainer.report.chapter import chapter_of
+from ampcast_trainer.report.figures import as_json
+from ampcast_trainer.report.rules import rules_in_words
+from ampcast_trainer.report.trial import BLEND, NAIVE, member_title
+from ampcast_trainer.report.verdict import Advice, site_advice
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("ampcast_trainer.report"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.globals.update(Advice=Advice, BLEND=BLEND, NAIVE=NAIVE, WEATHER_TITLES=wording.WEATHER_TITLES, rule=verdict)
+_TEMPLATES.filters.update(
+    {
+        each.__name__: each
+        for each in (wording.amount, wording.change, wording.decimal, wording.percent, as_json, member_title, printable)
+    },
+    counted=wording.count,
+)
+
+
+def write_report(evidence: Evidence, path: Path) -> None:
+    """The same evidence gives the same file."""
+    manifest, history, site = evidence.manifest, evidence.history, evidence.plan.site
+    render = partial(_render, manifest=manifest, history=history, test_from_s=evidence.validation.from_s)
+    summaries, chapters = [], []
+    for number, feeder in enumerate(history.load, 1):
+        chapter = chapter_of(evidence, feeder)
+        summaries.append(chapter.summary)
+        chapters.append(render("feeder.html", chapter=chapter, number=number))
+    advices = [summary.verdict.advice for summary in summaries]
+    page = render(
+        "report.html",
+        site=site,
+        plan=evidence.plan,
+        records=evidence.records,
+        summaries=summaries,
+        advice=site_advice(advices),
+        tally=Counter(advices),
+        chapters=chapters,
+        rules={
+            member: rules_in_words(module, evidence.examples)
+            for member, module in evidence.modules.items()
+            if isinstance(module, Anfis)
+        },
+        attribution=ATTRIBUTIONS.get(site.weather.provider) if site and manifest.weather else None,
+        plotly=get_plotlyjs(),
+    )
+    write_durably(path, page.encode())
+
+
+def _render(template: str, **context: object) -> str:
+    return _TEMPLATES.get_template(template).render(context)

@@ -1,0 +1,160 @@
+"""What one feeder's history holds: its faults, its spread, its weather and its modes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ampcast.forecasting.cleaning import find_faults
+from ampcast.forecasting.effects import WEEK_H
+from ampcast.forecasting.profile import profile_windows
+from ampcast.forecasting.rolling import known_mean
+from ampcast.forecasting.windows import WINDOW_DAYS, FeederSeries
+from ampcast.grid import HOUR_S
+from ampcast.quantities import HORIZON_S, LOOKBACK_S
+from ampcast.series import Flags, Floats, History, Ints
+from ampcast.vmd import decompose
+from ampcast_trainer.evidence import Evidence
+from ampcast_trainer.report.accuracy import correlation, local_times_s
+
+MISSING, DECLARED, TRIP, STUCK, SPIKE = "Missing", "Declared out", "No current", "Stuck meter", "Spike"
+
+
+@dataclass(frozen=True)
+class Cleaning:
+    """One value for each interval of the history."""
+
+    local_s: Ints
+    recorded: Floats
+    kept: Floats
+    """NaN where an interval was set aside."""
+    set_aside: Mapping[str, Flags]
+    """By cause. No interval has two."""
+
+
+@dataclass(frozen=True)
+class Week:
+    """Hourly load as the models see it, with gaps and doubted readings bridged."""
+
+    intervals: slice
+    local_s: Ints
+    load: Floats
+
+
+@dataclass(frozen=True)
+class Mode:
+    values: Floats
+    period_h: float
+    """Of its strongest frequency."""
+    share: float
+    """Of the variance of all modes."""
+
+
+@dataclass(frozen=True)
+class WeatherLink:
+    column: str
+    read_share: float
+    percentiles: tuple[float, ...]
+    """The 5th, 50th and 95th."""
+    by_interval: float
+    by_day: float
+    """The correlation of daily means, which the common daily rhythm cannot inflate."""
+    daily: Floats
+    daily_load: Floats
+
+
+def clean(evidence: Evidence, feeder: str) -> Cleaning:
+    history = evidence.history
+    load, recorded = history.load[feeder], evidence.records.history.load[feeder]
+    found = find_faults(load, history.grid.per_hour, evidence.manifest.feeders[feeder].signed)
+    causes = {
+        MISSING: np.isnan(recorded),
+        DECLARED: np.isnan(load),
+        TRIP: found.trip,
+        STUCK: found.stuck,
+        SPIKE: found.spike,
+    }
+    set_aside, taken = {}, np.zeros(len(load), bool)
+    for cause, flags in causes.items():
+        set_aside[cause], taken = flags & ~taken, taken | flags
+    local_s = local_times_s(history.grid, history.start_s, history.length)
+    return Cleaning(local_s, recorded, np.where(taken, np.nan, load), set_aside)
+
+
+def most_cleaned_week(evidence: Evidence, feeder: str, cleaning: Cleaning) -> Week | None:
+    """The week with the most changes among those that are at least half kept. None if there is no change."""
+    span = 7 * evidence.history.grid.per_day
+
+    def weekly(flags: Flags) -> Ints:
+        total = np.concatenate([[0], np.cumsum(flags)])
+        return total[span:] - total[:-span]
+
+    changed = np.isnan(cleaning.kept)
+    # A reading that was overruled shows more than a gap does.
+    interest = 10 * weekly(changed & ~cleaning.set_aside[MISSING]) + weekly(changed)
+    interest[2 * weekly(changed) > span] = 0
+    if not interest.any():
+        return None
+    best = np.flatnonzero(interest == interest.max())
+    best = best[best < best[0] + span]
+    return _week_before(evidence, feeder, cleaning, int(best[len(best) // 2]) + span)
+
+
+def latest_week(evidence: Evidence, feeder: str, cleaning: Cleaning) -> Week | None:
+    """Up to the last reading that was kept."""
+    kept = np.flatnonzero(~np.isnan(cleaning.kept))
+    if not kept.size or kept[-1] < 7 * evidence.history.grid.per_day:
+        return None
+    return _week_before(evidence, feeder, cleaning, int(kept[-1]) + 1)
+
+
+def modes_of(week: Week) -> list[Mode]:
+    """Slowest first, and none for a load that never moves."""
+    if not np.ptp(week.load):
+        return []
+    modes = decompose(week.load[None])[0]
+    strongest = np.abs(np.fft.rfft(modes))[:, 1:].argmax(axis=1) + 1
+    shares = modes.var(axis=1) / modes.var(axis=1).sum()
+    return [Mode(*each) for each in zip(modes, (WEEK_H / strongest).tolist(), shares.tolist(), strict=True)]
+
+
+def weather_links(history: History, cleaning: Cleaning) -> list[WeatherLink]:
+    daily_load = _daily_means(cleaning.kept, history.grid.per_day)
+    links = []
+    for column, values in history.weather.items():
+        daily = _daily_means(values, history.grid.per_day)
+        links.append(
+            WeatherLink(
+                column,
+                float(np.mean(~np.isnan(values))),
+                tuple(np.nanpercentile(values, (5, 50, 95)).tolist()),
+                correlation(values, cleaning.kept),
+                correlation(daily, daily_load),
+                daily,
+                daily_load,
+            )
+        )
+    return links
+
+
+def series_around(evidence: Evidence, feeder: str, first_s: int, last_s: int) -> tuple[History, FeederSeries]:
+    """Enough of the history for windows at origins in this span."""
+    history = evidence.history.only([feeder]).between(first_s - LOOKBACK_S, last_s + HORIZON_S + HOUR_S)
+    manifest = evidence.manifest
+    return history, FeederSeries.of(history, feeder, manifest.feeders[feeder].signed, manifest.holidays)
+
+
+def _week_before(evidence: Evidence, feeder: str, cleaning: Cleaning, stop: int) -> Week:
+    grid = evidence.history.grid
+    origin_s = evidence.history.start_s + stop * grid.step_s
+    history, series = series_around(evidence, feeder, origin_s, origin_s)
+    window = profile_windows(series.windows(np.array([history.index(origin_s)])).load)
+    load = (np.tile(window.profile, WINDOW_DAYS) + window.scale * window.departure)[0, -WEEK_H:]
+    local_s = cleaning.local_s[stop - 1] + grid.step_s + np.arange(-WEEK_H, 0) * HOUR_S
+    return Week(slice(stop - 7 * grid.per_day, stop), local_s, load)
+
+
+def _daily_means(values: Floats, per_day: int) -> Floats:
+    """NaN for a day that is under three quarters read, whose mean would show which hours were missing."""
+    days = values[: len(values) // per_day * per_day].reshape(-1, per_day)
+    return np.where(np.isnan(days).mean(axis=1) <= 0.25, known_mean(days), np.nan)

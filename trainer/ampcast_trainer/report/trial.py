@@ -1,0 +1,85 @@
+"""One feeder's forecasts beside what happened: the blend, each member and the naive forecasts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ampcast.forecasting.quality import FEWEST_MODEL_H
+from ampcast.metrics import Errors, actual_ahead, errors, same_as_before
+from ampcast.quantities import MEDIAN
+from ampcast.series import Floats, History, Ints
+from ampcast_trainer.evidence import Evidence
+
+BLEND = "ampcast"
+YESTERDAY, LAST_WEEK, LAST_READING = NAIVE = ("Same as yesterday", "Same as last week", "Last reading")
+
+_RUN_ORIGINS = 6
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Arrays are `(origin, lead)`. `actual` is NaN wherever a forecast is, so all are scored on the same intervals."""
+
+    origins_s: Ints
+    actual: Floats
+    quantiles: Floats
+    """`(origin, lead, quantile)`"""
+    forecasts: Mapping[str, Floats]
+    """The blend's median, then each member's, then the naive forecasts."""
+
+    def errors(self) -> dict[str, Errors]:
+        return {name: errors(forecast, self.actual) for name, forecast in self.forecasts.items()}
+
+
+def unseen_trial(evidence: Evidence, feeder: str) -> Trial:
+    """Every origin of the days that the validation models never saw."""
+    backtest = evidence.validation.backtests[feeder]
+    members = dict(zip(evidence.manifest.members, np.moveaxis(backtest.members, 2, 0), strict=True))
+    return trial_of(evidence.history, feeder, backtest.origins_s, backtest.quantiles, members)
+
+
+def fitted_trial(evidence: Evidence, feeder: str, runs: int) -> Trial | None:
+    """Short runs of origins from all over the days that those models were fitted on. None if the feeder has none."""
+    validation, grid = evidence.validation, evidence.history.grid
+    history = evidence.history.only([feeder]).between(evidence.history.start_s, validation.from_s)
+    read = np.flatnonzero(~np.isnan(history.load[feeder][:-_RUN_ORIGINS]))[FEWEST_MODEL_H * grid.per_hour :]
+    if not read.size:
+        return None
+    rng = np.random.default_rng(evidence.plan.seed)
+    firsts_s = history.times_s[[rng.choice(part) for part in np.array_split(read, min(runs, len(read)))]]
+    batches = [
+        batch
+        for first_s in firsts_s.tolist()
+        for batch in validation.forecaster.replay(history, feeder, first_s, first_s + (_RUN_ORIGINS - 1) * grid.step_s)
+    ]
+    medians = np.concatenate([batch.proposals.medians for batch in batches])
+    return trial_of(
+        history,
+        feeder,
+        np.concatenate([batch.origins_s for batch in batches]),
+        np.concatenate([batch.quantiles for batch in batches]),
+        dict(zip(evidence.manifest.members, np.moveaxis(medians, 2, 0), strict=True)),
+    )
+
+
+def trial_of(history: History, feeder: str, origins_s: Ints, quantiles: Floats, members: Mapping[str, Floats]) -> Trial:
+    load, per_day, leads = history.load[feeder], history.grid.per_day, quantiles.shape[1]
+    origins = (origins_s - history.start_s) // history.grid.step_s
+    yesterday = same_as_before(load, origins, leads, per_day)
+    last_week = same_as_before(load, origins, leads, 7 * per_day)
+    last_read = np.maximum.accumulate(np.where(np.isnan(load), 0, np.arange(len(load))))[origins - 1]
+    median = quantiles[..., MEDIAN]
+    forecasts = {
+        BLEND: median,
+        **{member_title(member): values for member, values in members.items()},
+        YESTERDAY: yesterday,
+        LAST_WEEK: np.where(np.isnan(last_week), yesterday, last_week),
+        LAST_READING: np.broadcast_to(load[last_read, None], median.shape),
+    }
+    actual = np.where(np.isnan(yesterday + median), np.nan, actual_ahead(load, origins, leads))
+    return Trial(origins_s, actual, quantiles, forecasts)
+
+
+def member_title(member: str) -> str:
+    return member.upper() if "-" in member else member.capitalize()

@@ -1,0 +1,115 @@
+"""Whether to deploy: the rule, applied to one feeder's test days and then to the site."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+import numpy as np
+
+from ampcast.grid import Grid
+from ampcast.metrics import coverage, mean_absolute_error
+from ampcast_trainer.report.trial import BLEND, NAIVE, Trial
+
+FEWEST_TEST_DAYS = 7
+LEAST_GAIN = 0.05
+COVERAGE_RANGE = (0.70, 0.90)
+
+
+class Advice(Enum):
+    """Worst first."""
+
+    REFUSE = "Do not deploy"
+    UNKNOWN = "Cannot tell"
+    CARE = "Deploy with care"
+    DEPLOY = "Deploy"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """Mean absolute errors at one lead, or over all of them. NaN where nothing could be scored."""
+
+    error: float
+    naive: Mapping[str, float]
+
+    @property
+    def rival(self) -> str:
+        return min(self.naive, key=self.naive.__getitem__)
+
+    @property
+    def gain(self) -> float:
+        """The share of the best naive forecast's error that is saved. NaN if that has none."""
+        best = self.naive[self.rival]
+        return 1 - self.error / best if best else np.nan
+
+
+@dataclass(frozen=True)
+class Result:
+    """What the rule looks at."""
+
+    hour: Contest
+    day: Contest
+    overall: Contest
+    coverage: float
+    """Of p10 to p90."""
+    test_days: float
+    """How many days' worth of intervals were scored."""
+    level: float
+    """The mean absolute load."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    advice: Advice
+    reasons: tuple[str, ...] = ()
+
+
+def result_of(trial: Trial, grid: Grid) -> Result:
+    def contest(leads: int | slice) -> Contest:
+        actual = trial.actual[:, leads]
+        error, *naive = (mean_absolute_error(trial.forecasts[name][:, leads], actual) for name in (BLEND, *NAIVE))
+        return Contest(error, dict(zip(NAIVE, naive, strict=True)))
+
+    return Result(
+        hour=contest(grid.per_hour - 1),
+        day=contest(grid.per_day - 1),
+        overall=contest(slice(None)),
+        coverage=coverage(trial.quantiles[..., 1], trial.quantiles[..., 3], trial.actual),
+        test_days=np.count_nonzero(~np.isnan(trial.actual[:, 0])) / grid.per_day,
+        level=mean_absolute_error(np.zeros(1), trial.actual),
+    )
+
+
+def judge(result: Result) -> Verdict:
+    if not result.test_days:
+        return Verdict(Advice.UNKNOWN, ("no reading in the test days could be scored",))
+    if result.test_days < FEWEST_TEST_DAYS:
+        days = np.floor(10 * result.test_days) / 10
+        return Verdict(
+            Advice.UNKNOWN, (f"the test days hold {days:g} of the {FEWEST_TEST_DAYS} days of readings needed",)
+        )
+    if np.isnan(result.overall.gain):
+        return Verdict(Advice.UNKNOWN, ("its readings repeat exactly, so there is nothing to forecast",))
+    if result.overall.gain <= 0:
+        return Verdict(Advice.REFUSE, (f"over 48 hours it is no better than “{result.overall.rival.lower()}”",))
+    reasons = [
+        f"{lead} ahead it is no better than “{contest.rival.lower()}”"
+        for lead, contest in (("an hour", result.hour), ("a day", result.day))
+        if not contest.gain > 0
+    ]
+    if result.overall.gain < LEAST_GAIN:
+        reasons.append(f"over 48 hours it gains under {LEAST_GAIN:.0%} on “{result.overall.rival.lower()}”")
+    if not COVERAGE_RANGE[0] <= result.coverage <= COVERAGE_RANGE[1]:
+        fault = "narrow" if result.coverage < COVERAGE_RANGE[0] else "wide"
+        reasons.append(f"its 80% band is too {fault}, and held {result.coverage:.1%} of the load")
+    return Verdict(Advice.CARE if reasons else Advice.DEPLOY, tuple(reasons))
+
+
+def site_advice(feeders: Collection[Advice]) -> Advice:
+    """A bundle is deployed whole, so the site needs one answer."""
+    helped = sum(advice in (Advice.DEPLOY, Advice.CARE) for advice in feeders)
+    refused = sum(advice is Advice.REFUSE for advice in feeders)
+    if 2 * (helped + refused) < len(feeders):
+        return Advice.UNKNOWN
+    if refused >= helped:
+        return Advice.REFUSE
+    return Advice.DEPLOY if set(feeders) == {Advice.DEPLOY} else Advice.CARE
