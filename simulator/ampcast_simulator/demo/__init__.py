@@ -1,0 +1,1 @@
+"""`ampcast demo`: train, run the agent on a fast clock, and tell what a subscriber received."""

@@ -1,0 +1,55 @@
+"""The control room's side: an ordinary MQTT subscriber that keeps what it hears."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+import msgspec
+from paho.mqtt.client import Client, MQTTMessage
+
+from ampcast.broker import connect, make_client
+from ampcast.messages.catalogue import MESSAGE_TYPES, Published
+from ampcast.messages.topics import ROOT, parse_topic
+from ampcast.site.agent import MqttConfig
+
+MARK_TOPIC = f"{ROOT}/mark"
+"""A connection's messages keep their order, so all that was sent before a mark has come when the mark has."""
+
+
+class Inbox:
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._heard: list[tuple[str, bytes]] = []
+        self._batches: asyncio.Queue[list[tuple[str, bytes]]] = asyncio.Queue()
+
+    async def until_mark(self) -> list[Published]:
+        """The messages since the last mark."""
+        return [
+            msgspec.json.decode(payload, type=MESSAGE_TYPES[address.kind])
+            for topic, payload in await self._batches.get()
+            if (address := parse_topic(topic))
+        ]
+
+    def receive(self, _client: Client, _data: object, message: MQTTMessage) -> None:
+        if message.topic == MARK_TOPIC:
+            self._loop.call_soon_threadsafe(self._batches.put_nowait, self._heard)
+            self._heard = []
+        else:
+            self._heard.append((message.topic, bytes(message.payload)))
+
+
+@contextlib.asynccontextmanager
+async def subscribed_inbox(mqtt: MqttConfig) -> AsyncIterator[Inbox]:
+    inbox, client = Inbox(), make_client(mqtt)
+    loop, granted = asyncio.get_running_loop(), asyncio.Event()
+    client.on_message = inbox.receive
+    client.on_subscribe = lambda *_: loop.call_soon_threadsafe(granted.set)
+    await asyncio.to_thread(connect, client, mqtt)
+    client.subscribe(f"{ROOT}/#")
+    client.loop_start()
+    try:
+        await granted.wait()
+        yield inbox
+    finally:
+        client.disconnect()
+        client.loop_stop()

@@ -1,0 +1,80 @@
+"""Reading a history for the demo, which assumes what other commands would ask for, and says what it assumed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from zoneinfo import available_timezones
+
+import msgspec
+import numpy as np
+
+from ampcast.errors import AmpcastError
+from ampcast.grid import Grid
+from ampcast.series import History
+from ampcast.site.ids import check_id
+from ampcast_trainer.history.options import ReadFlags
+from ampcast_trainer.history.reader import read_history
+from ampcast_trainer.history.sources import read_channels
+from ampcast_trainer.history.wall import NONE
+
+_USUAL_VOLTAGE_KV, _USUAL_POWER_FACTOR = 11.0, 0.95
+_OFFSETS_COMPARED = 60
+
+
+def read_in_amps(paths: Sequence[Path], flags: ReadFlags, timezone: str | None) -> tuple[History, list[str]]:
+    """The hourly history, and sentences on how it was read."""
+    notes = []
+    if timezone is None:
+        timezone = zone_of_offsets(paths, flags) or flags.overrides.file_timezone or "UTC"
+        notes.append("Times are on the file's own clock; --timezone names the site's zone.")
+    grid, stated = Grid(timezone), flags.overrides
+    records = read_history(paths, flags.options(grid))
+    units = set(records.units.values())
+    if "unknown" in units:
+        stated = msgspec.structs.replace(stated, unit="A")
+        notes.append("Load with no stated unit is taken as amps; --unit says otherwise.")
+    if powers := units - {"A", "unknown"}:
+        power_factor = stated.power_factor or _USUAL_POWER_FACTOR
+        stated = msgspec.structs.replace(stated, voltage_kv=_USUAL_VOLTAGE_KV, power_factor=power_factor)
+        notes.append(
+            f"Breakers measure amps, so {' and '.join(sorted(powers))} is converted at an ASSUMED "
+            f"{_USUAL_VOLTAGE_KV:g} kV and power factor {power_factor:g}; give --voltage-kv and --power-factor. "
+            "The ratio to yesterday's error does not depend on them."
+        )
+    if stated != flags.overrides:
+        records = read_history(paths, replace(flags, overrides=stated).options(grid))
+    notes += [f"Note: {note}" for note in records.notes]
+    return _with_safe_ids(records.history, notes), notes
+
+
+def zone_of_offsets(paths: Sequence[Path], flags: ReadFlags) -> str | None:
+    """A zone whose clocks agree with the offsets on the files' times, or None if they carry none that fit one."""
+    channels, _ = read_channels(paths, flags.options(Grid("UTC")), [])
+    strand = next((each.strand for each in channels if not each.source.weather_only), None)
+    if strand is None or strand.offsets_s is None or (strand.offsets_s == NONE).any():
+        return None
+    rows = np.linspace(0, len(strand.wall_s) - 1, _OFFSETS_COMPARED).astype(int)
+    offsets_s = strand.offsets_s[rows].tolist()
+    times_s = (strand.wall_s[rows] - strand.offsets_s[rows]).tolist()
+    # A fixed offset comes before a place, which would be a guess.
+    for name in sorted(available_timezones(), key=lambda name: (name != "UTC", not name.startswith("Etc/"), name)):
+        grid = Grid(name)
+        if all(grid.offset_s(time_s) == offset_s for time_s, offset_s in zip(times_s, offsets_s, strict=True)):
+            return name
+    return None
+
+
+def _with_safe_ids(history: History, notes: list[str]) -> History:
+    """A header may hold what a topic cannot."""
+    load = {}
+    for number, (name, values) in enumerate(history.load.items(), 1):
+        try:
+            check_id(name, "feeder")
+            load[name] = values
+        except AmpcastError:
+            stand_in = f"feeder {number}"
+            while stand_in in history.load:
+                stand_in += "'"
+            load[stand_in] = values
+            notes.append(f'"{name}" cannot be part of an MQTT topic, so it is called "{stand_in}".')
+    return replace(history, load=load)

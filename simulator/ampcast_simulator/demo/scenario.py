@@ -1,0 +1,57 @@
+"""What the demo plays: a substation, its history so far, and the days that follow."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from ampcast.grid import DAY_S, HOUR_S
+from ampcast.series import History
+from ampcast_simulator.riverside.climate import Climate
+from ampcast_simulator.riverside.feeders import GRID, Riverside
+from ampcast_simulator.substation import Substation
+
+POLL_S = 300
+
+_CUT_S = (6 * HOUR_S, 14 * HOUR_S)
+"""Into the last day but one."""
+_HISTORY_DAYS = 365
+_LAST_MIDNIGHT = datetime(2026, 3, 12, tzinfo=GRID.zone)
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """The agent starts where `history` ends, and is judged until `end_s`. There is load to serve until `last_s`."""
+
+    substation: Substation
+    history: History
+    end_s: int
+    last_s: float
+    introduction: tuple[str, ...]
+    caveat: str
+
+    @property
+    def start_s(self) -> int:
+        return self.history.end_s
+
+    @property
+    def cut_s(self) -> tuple[int, int]:
+        """When the agent's link to the broker is down."""
+        day_s = max(self.end_s - 2 * DAY_S, self.start_s)
+        return day_s + _CUT_S[0], day_s + _CUT_S[1]
+
+
+def simulated_scenario(days: int) -> Scenario:
+    """It ends as a frost bites: one overload has happened, and the next is ahead. A breaker trips in the link cut."""
+    end_s = int(_LAST_MIDNIGHT.timestamp())
+    trip_s = end_s - 2 * DAY_S + 9 * HOUR_S + 2 * POLL_S
+    riverside = Riverside(Climate(frost_s=end_s - 2.3 * DAY_S), {"works": (trip_s, trip_s + 1.5 * HOUR_S)})
+    introduction = (
+        "All load and weather here is SIMULATED. Riverside is an invented substation with three 11 kV feeders and "
+        "their transformer: a town with electric heating, a works that rests at weekends, and farms that export "
+        "solar power. A frost is on its way.",
+    )
+    caveat = (
+        "Simulated load is easier to forecast than real load. To see the error on your own, run: "
+        "ampcast demo --data FILE"
+    )
+    history = riverside.history(end_s - days * DAY_S, _HISTORY_DAYS)
+    return Scenario(riverside.substation, history, end_s, float("inf"), introduction, caveat)

@@ -1,0 +1,150 @@
+"""All that the demo prints. It fits 80 columns, and reads the same without colour."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+from ampcast.grid import DAY_S, HOUR_S, Grid
+from ampcast.messages.alert import AlertMessage
+from ampcast.printable import printable
+from ampcast_console.wording import chance, phrases
+from ampcast_simulator.demo import chart
+from ampcast_simulator.demo.findings import Findings, Overload
+from ampcast_simulator.demo.scenario import Scenario
+from ampcast_simulator.demo.transcript import Transcript
+from ampcast_trainer.scores import score_table
+
+_WIDTH = 80
+_MOST_EVENTS = 40
+_STYLES = {"overload": "bold white on red", "warning": "bold dark_orange", "watch": "yellow", "link": "bold magenta"}
+_CONDITIONS = {
+    "tripped": "TRIP: the breaker is open",
+    "no_current": "no current flows",
+    "stuck": "the meter is stuck",
+    "lost": "the meter gives no value",
+}
+
+
+class Teller:
+    def __init__(self, grid: Grid) -> None:
+        self._grid, self._events = grid, 0
+        self._console = Console(highlight=False, markup=False, emoji=False)
+        self._console.width = _WIDTH if not self._console.is_terminal else min(self._console.width, _WIDTH)
+
+    def say(self, text: str, style: str = "") -> None:
+        self._hang(Text(), text, style)
+
+    def heading(self, text: str) -> None:
+        self._console.print()
+        self.say(text, "bold")
+
+    def paragraph(self, text: str) -> None:
+        self._console.print()
+        self.say(text)
+
+    @contextlib.contextmanager
+    def progress(self) -> Iterator[Callable[[str, float], None]]:
+        """Gives a function that takes what is going on, and the share done. A file gets none of it."""
+        columns = (TextColumn("{task.description:<36}"), BarColumn(30), TimeElapsedColumn())
+        bar = Progress(*columns, console=self._console, transient=True)
+        task = bar.add_task("", total=1)
+        with bar if self._console.is_terminal else contextlib.nullcontext():
+            yield lambda doing, done: bar.update(task, description=doing, completed=done)
+
+    def when(self, time_s: float) -> str:
+        return f"{self._grid.local(time_s):%a %H:%M}"
+
+    def date(self, time_s: float) -> str:
+        local = self._grid.local(time_s)
+        return f"{local:%a} {local.day} {local:%b %Y}"
+
+    def event(self, time_s: float, subject: str, text: str, style: str = "") -> None:
+        subject = printable(subject if len(subject) <= 20 else f"{subject[:9]}..{subject[-9:]}")
+        self._hang(Text(f"  {self.when(time_s)}  {subject:<11}  "), text, _STYLES.get(style, ""))
+
+    def alert(self, before: AlertMessage | None, alert: AlertMessage, now_s: float) -> None:
+        """Tells of a change, if an operator would care for it."""
+        if (text := self._news(before, alert)) is None:
+            return
+        self._events += 1
+        issued_s = alert.issued_at.timestamp()
+        if now_s - issued_s > HOUR_S:
+            text += " (late)"
+        if self._events <= _MOST_EVENTS:
+            self.event(issued_s, alert.feeder, text, alert.state if alert.condition == "normal" else "warning")
+        elif self._events == _MOST_EVENTS + 1:
+            self.say("  Later changes are not listed.")
+
+    def charts(self, transcript: Transcript, findings: Findings, end_s: int) -> None:
+        marks = chart.ASCII if self._console.options.ascii_only else chart.UNICODE
+        self._console.print(chart.legend(marks))
+        for feeder in findings.scores:
+            forecast, alert = transcript.forecasts.get((feeder, end_s)), transcript.latest_alert.get(feeder)
+            if not forecast or not forecast.points:
+                self.paragraph(f"{feeder}: no forecast")
+                continue
+            parts = [self._outlook(alert)] if alert and alert.limit_a else []
+            parts.append(f"forecast {forecast.quality}" + f" ({phrases(forecast.reasons)})" * bool(forecast.reasons))
+            self.paragraph(f"{feeder}: {'; '.join(parts)}")
+            for line in chart.draw(findings.load, forecast, marks):
+                self._console.print(line, no_wrap=True, overflow="crop")
+
+    def figures(self, findings: Findings, scenario: Scenario) -> None:
+        days = (scenario.end_s - scenario.start_s) // DAY_S
+        self.say(f"Mean absolute error on {days} days that the model had not seen, 1 to 48 hours ahead:")
+        self._console.print(score_table(findings.scores, ""))
+        self.say('A ratio below 1 beats "same as yesterday". The band aims to hold 80%.')
+        readings, in_cut, forecasts = findings.readings, findings.readings_in_cut, findings.forecasts
+        cut_h = (scenario.cut_s[1] - scenario.cut_s[0]) // HOUR_S
+        rows = [
+            ("Readings", f"{readings.received:,} of {readings.made:,} arrived with the value that the meter showed"),
+            ("Link cut", f"{in_cut.received:,} of the {in_cut.made:,} made in those {cut_h} hours arrived"),
+            ("Forecasts", f"{forecasts.received:,} of {forecasts.made:,} arrived"),
+            *(("Overload", self._overload(each)) for each in findings.overloads),
+        ]
+        if findings.false_warnings:
+            rows.append(("Warnings", f"{findings.false_warnings} withdrawn with no overload"))
+        self._console.print()
+        for name, text in rows:
+            self._hang(Text(f"{name:<11}", "bold"), text)
+        self.paragraph(scenario.caveat)
+
+    def _hang(self, lead: Text, text: str, style: str = "") -> None:
+        """Wrap the text beside its lead, with no padding after it."""
+        lines = Text(printable(text)).wrap(self._console, max(self._console.width - lead.cell_len, 20))
+        for number, line in enumerate(lines):
+            self._console.print(Text.assemble(" " * lead.cell_len if number else lead, (line.plain.rstrip(), style)))
+
+    def _news(self, before: AlertMessage | None, alert: AlertMessage) -> str | None:
+        was = before.condition if before else "normal"
+        if alert.condition != was:
+            return _CONDITIONS.get(alert.condition) or ("breaker closed" if was == "tripped" else "reading normally")
+        if alert.state == "unknown" or (alert.state == "clear" and (before is None or before.state == "unknown")):
+            return None
+        return self._outlook(alert)
+
+    def _outlook(self, alert: AlertMessage) -> str:
+        if alert.state == "unknown":
+            return f"unknown ({phrases(alert.reasons)})"
+        if alert.peak_a is None or alert.peak_at is None:
+            return alert.state
+        size = f"{alert.peak_a:.0f} A of {alert.limit_a:g} A"
+        if alert.state == "overload":
+            return f"OVERLOAD: {size} now"
+        text = f"{alert.state.upper() if alert.state == 'warning' else alert.state}: {size}"
+        text += f" at {self.when(alert.peak_at.timestamp())}"
+        return (
+            text + f", chance {chance(alert.probability)}" * (alert.state == "warning") + ", doubtful" * alert.doubtful
+        )
+
+    def _overload(self, overload: Overload) -> str:
+        warned = "NO warning came first"
+        if overload.notice_s is not None:
+            warned = f"the warning came {overload.notice_s / HOUR_S:.1f} h before"
+        return (
+            f"{overload.feeder} first passed {overload.limit_a:g} A on {self.when(overload.start_s)}, and reached "
+            f"{overload.peak_a:.0f} A; {warned}"
+        )

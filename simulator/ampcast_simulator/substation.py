@@ -1,0 +1,23 @@
+"""A substation to be served: its feeders' site-file keys, and its load and weather as functions of time."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from ampcast.series import Floats
+from ampcast_agent.commissioning.site_text import Keys
+
+Signals = Callable[[Floats], Mapping[str, Floats]]
+"""Values by name at each of these times. NaN is missing."""
+
+WeatherForecast = Callable[[Floats, float], Mapping[str, Floats]]
+"""The weather columns at these times, as known at the present time, which is the second argument."""
+
+
+@dataclass(frozen=True)
+class Substation:
+    """`site` and `feeders` are tables of a site file, less the addresses. `load` is in amps; 0 opens a breaker."""
+
+    site: Keys
+    feeders: tuple[Keys, ...]
+    load: Signals
+    weather: WeatherForecast | None
