@@ -27,6 +27,13 @@ def made_load(start_s, hours, feeder="town"):
     return np.round(150 + 60 * np.sin(hour % 24 * np.pi / 12) + 16 * noise, 2)
 
 
+def made_history(from_s, days):
+    from ampcast.grid import Grid
+    from ampcast.series import History
+
+    return History(Grid("UTC"), from_s, {feeder: made_load(from_s, 24 * days, feeder) for feeder in FEEDERS})
+
+
 def _graph(departure, endless=False, greedy=False):
     """ONNX for a model whose forecast is the profile plus `departure` usual day-to-day changes."""
     import onnx

@@ -4,8 +4,10 @@ The order goes first and is cleared last, so every chunk at the broker is named 
 sender can remove what an interrupted one left. A site never holds more than one bundle there.
 """
 
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -20,6 +22,7 @@ from ampcast_deploy.control.session import Session, decode
 
 FIRST_ANSWER_S = 5
 BATCH = 8
+MAX_LOSSES = 3
 
 
 class Refused(AmpcastError):
@@ -63,7 +66,7 @@ class Delivery:
         self._parcel = shipment.parcel if shipment else None
         self._chunks = split(shipment.data) if shipment else []
         self._sent: set[int] = set()
-        self._connection = session.connections
+        self._connection, self._losses = session.connections, 0
 
     def announce(self, displaced: Parcel | None = None) -> None:
         if displaced and displaced != self._parcel:
@@ -79,16 +82,20 @@ class Delivery:
         # An agent that is online says at once that it refuses, has the model already, or holds a part of it.
         unanswered = ((None, None), ("receiving", None))
         self._session.wait(lambda: self._progress() not in unanswered, min(FIRST_ANSWER_S, wait_s))
-        told = None
+        told, seen, moved_s = None, self._progress(), time.monotonic()
         while not ((outcome := self._outcome()) and outcome.is_final):
             progress = self._progress()
-            if self._keep_at_broker() or self._send_some(progress[1] or 0):
+            has_sent = self._keep_at_broker() or self._send_some(progress[1] or 0)
+            if has_sent or progress != seen:
+                seen, moved_s = progress, time.monotonic()
+            if has_sent:
                 continue
             if (news := self._news()) != told:
                 report(told := news)
             if self._is_overtaken():
                 raise Refused(f'another order for site "{self._topics.site}" took the place of this one')
-            if not self._session.wait(lambda: self._has_moved(progress), wait_s):  # noqa: B023
+            left_s = moved_s + wait_s - time.monotonic()
+            if left_s <= 0 or not self._session.wait(partial(self._has_moved, progress), left_s):
                 raise Unanswered(
                     f'site "{self._topics.site}" has made no progress for {wait_s:g} s ({news}). The order stays at '
                     "the broker, and the agent will still obey it unless a later order replaces it"
@@ -130,14 +137,18 @@ class Delivery:
         return self._session.latest.get(self._topics.order) == self._payload
 
     def _keep_at_broker(self) -> bool:
-        """After a reconnection, start again if the broker has lost what it retained. Says whether there was one."""
+        """After a reconnection, start again if the broker has lost what it retained. Says whether it had."""
         if self._connection == self._session.connections:
             return False
         self._connection = self._session.connections
         self._session.watch(self._topics.order)
-        if not self._session.latest.get(self._topics.order):
-            self._sent.clear()
-            self.announce()
+        if self._session.latest.get(self._topics.order):
+            return False
+        self._losses += 1
+        if self._losses > MAX_LOSSES:
+            raise self._session.denial(self._topics.order, "it keeps hanging up, and does not retain the order")
+        self._sent.clear()
+        self.announce()
         return True
 
     def _send_some(self, first: int) -> bool:

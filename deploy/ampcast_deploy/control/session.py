@@ -1,8 +1,10 @@
 """A blocking connection to the broker that outlives a bad link."""
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from typing import Self, TypeVar
 
 import msgspec
@@ -51,7 +53,8 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self._client.disconnect()
-        self._client.loop_stop()
+        with suppress(AttributeError):  # paho joins its thread after the thread may have cleared that attribute.
+            self._client.loop_stop()
 
     def wait(self, condition: Callable[[], object], timeout_s: float) -> bool:
         with self._changed:
@@ -86,12 +89,13 @@ class Session:
 
     def _ask(self, request: Callable[[], int | None]) -> Sequence[ReasonCode]:
         """A subscription is lost with its connection, so it is made again on the next."""
-        while True:
+        deadline_s = time.monotonic() + self._patience_s
+        while (left_s := deadline_s - time.monotonic()) > 0:
             connection, mid = self.connections, request()
-            if not self.wait(lambda: mid in self._answers or self.connections != connection, self._patience_s):  # noqa: B023
-                raise self._silence()
+            self.wait(lambda: mid in self._answers or self.connections != connection, left_s)  # noqa: B023
             if mid is not None and mid in self._answers:
                 return self._answers.pop(mid)
+        raise self._silence()
 
     def _silence(self) -> BrokerError:
         return BrokerError(f"the broker at {self.url} has not answered for {self._patience_s:g} s; check the link")
@@ -104,10 +108,11 @@ class Session:
             return
         with self._changed:
             topics = list(self._topics)
-            self.connections += 1
-            self._changed.notify_all()
         if topics:
             self._subscribe(topics)
+        with self._changed:
+            self.connections += 1
+            self._changed.notify_all()
 
     def _on_message(self, _client: Client, _data: object, message: MQTTMessage) -> None:
         with self._changed:

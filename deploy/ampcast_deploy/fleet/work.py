@@ -1,6 +1,6 @@
 """One site's training, as a worker does it.
 
-A job carries its history and a result its files, so a worker needs no shared disk, no broker, no internet and no secret.
+A job carries its history and a result its files, so a worker needs no shared disk, broker, internet or secret.
 """
 
 import tempfile
@@ -48,12 +48,12 @@ def work(job: Job) -> Result:
 
 
 def _work_in(folder: Path, job: Job) -> Result:
-    from ampcast_trainer.training import train_site  # only a worker needs torch
-
     if job.is_retraining:
         deployed = unpack_bundle(job.deployed) if job.deployed else None
         contest = run_contest(job.site, job.records, deployed, job.plan, folder)
     else:
+        from ampcast_trainer.training import train_site  # only a worker needs torch
+
         contest = Contest(Decision(True, "; ".join(job.records.notes)), train_site(job.records, job.plan, folder))
     outcome, decision = contest.outcome, contest.decision
     if outcome is None or not decision.is_better:

@@ -54,7 +54,7 @@ def retrain(
     access: Access,
     reading: ReadFlags,
 ) -> None:
-    """Pull the agent's history, lay it over the older FILEs, train, and stage the model if it beats the deployed one."""
+    """Pull the agent's history, lay it over the older FILEs, train, and stage a model that beats the deployed one."""
     if push and key is None:
         raise AmpcastError("--push needs --key, to sign the model with")
     site = load_site(config)

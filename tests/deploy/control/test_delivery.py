@@ -97,6 +97,12 @@ def test_a_push_crosses_links_that_never_last_for_a_whole_bundle(desk, broker, m
         assert min(device_link.connections, desk_link.connections) >= 2
 
 
+def test_a_link_that_only_ever_reconnects_does_not_hold_a_push_for_ever(desk, broker):
+    with BadLink(broker.port, 500) as link:
+        result = desk.write_site(link.url).push(fresh_bundle(), "--no-wait", "--timeout", 1.5)
+    assert result.exit_code == 1 and "check the link" in result.output
+
+
 def test_a_push_outlives_a_broker_that_forgets_and_an_agent_that_is_killed(desk, broker, meters, run_agent):
     desk.write_site(broker.url, meters, agent=QUICK)
     room = broker.subscribe()

@@ -1,0 +1,43 @@
+import json
+
+from tests.support.updates import QUICK, Desk, ampcast, fresh_bundle, model_id
+
+
+def test_a_push_goes_to_the_first_sites_halts_on_a_refusal_and_then_carries_on(desk, broker, meters, run_agent):
+    sites, out, room = desk.folder / "sites", desk.folder / "out", broker.subscribe()
+    sites.mkdir()
+    good = fresh_bundle()
+    for name in ("away", "east", "north"):
+        site_path = Desk(sites, desk.key_path, name).write_site(broker.url, meters, agent=QUICK).site_path
+        (out / name).mkdir(parents=True)
+        (out / name / "model.ampcast").write_bytes(fresh_bundle(fault="nan") if name == "east" else good)
+        if name != "away":
+            run_agent(site_path)
+    room.wait_for("east/control/state"), room.wait_for("north/control/state")
+
+    def fleet(command, *options):
+        result = ampcast("fleet", command, sites, "--json", *options)
+        return result.exit_code, {row["site"]: row for row in json.loads(result.stdout)}
+
+    def push(*options):
+        code, rows = fleet("push", "--out", out, "--key", desk.key_path, "--first", 1, *options)
+        return code, {name: (row["state"], row["is_repeat"]) for name, row in rows.items()}
+
+    halted = ("halted", False)
+    assert push("--leave-for-offline") == (1, {"east": ("refused", False), "north": halted, "away": halted})
+    assert {order["site"] for order in room.messages("control/order")} == {"east"}
+    assert "NaN" in (out / "push.html").read_text()
+
+    (out / "east/model.ampcast").write_bytes(good)
+    assert push() == (1, {"away": ("offline", False), "east": ("active", False), "north": ("active", False)})
+    done = ("active", True)
+    assert push("--leave-for-offline") == (0, {"away": ("waiting", False), "east": done, "north": done})
+
+    # A model that a person has since replaced, or rolled back, is not forced on the site again.
+    assert Desk(sites, desk.key_path, "north").push(fresh_bundle(0.01)).exit_code == 0
+    assert push()[1]["north"] == ("skipped", False)
+
+    code, rows = fleet("status", "--page", out / "status.html")
+    assert code == 1 and rows["away"]["state"] == "offline" and (out / "status.html").exists()
+    assert (rows["east"]["model"], rows["north"]["model"]) == (model_id(good), model_id(fresh_bundle(0.01)))
+    assert "probation" in rows["north"]["detail"]

@@ -1,0 +1,86 @@
+import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from ampcast.bundle.archive import read_bundle
+from ampcast.clean_table import write_clean_table
+from ampcast.errors import AmpcastError
+from ampcast_deploy.fleet.sites import history_files
+from ampcast_deploy.fleet.work import Job
+from ampcast_deploy.fleet.workers import local_workers
+from ampcast_trainer.history.records import Records
+from ampcast_trainer.plan import plan_for
+from tests.support.cluster import dask_cluster
+from tests.support.mosquitto import wait_until
+from tests.support.updates import DAY_S, TRAINED_UNTIL_S, Desk, ampcast, made_history, make_bundle
+
+
+def test_a_cluster_trains_the_rest_despite_bad_sites_and_a_lost_worker_and_a_rerun_skips(desk, tmp_path):
+    sites, out = tmp_path / "sites", tmp_path / "out"
+    sites.mkdir()
+
+    def add(name, days):
+        Desk(sites, desk.key_path, name).write_site()
+        if days:
+            write_clean_table(sites / f"{name}.csv", made_history(TRAINED_UNTIL_S - days * DAY_S, days))
+
+    for name, days in {"east": 21, "north": 22, "R&D 'west'": 23, "short": 3, "empty": 0}.items():
+        add(name, days)
+    (sites / "<b>broken.toml").write_text("[site")
+
+    with dask_cluster(tmp_path) as cluster, ThreadPoolExecutor(1) as thread:
+
+        def train():
+            options = ("--scheduler", cluster.address, "--models", "linear", "--effort", 0.05, "--json")
+            result = ampcast("fleet", "train", sites, "--out", out, *options)
+            assert result.exit_code == 1
+            return {row["site"]: row for row in json.loads(result.stdout)}
+
+        running = thread.submit(train)
+        busy = wait_until(lambda: [address for address, jobs in cluster.client.processing().items() if jobs], 120)
+        cluster.workers[cluster.client.scheduler_info()["workers"][busy[0]]["name"]].kill()
+        rows = running.result(600)
+        assert [row["state"] for row in rows.values()] == ["failed"] * 3 + ["trained"] * 3
+        for name, words in {"<b>broken": "TOML", "short": "too short", "empty": "no history"}.items():
+            assert words in rows[name]["detail"]
+        ratios = [row["naive_ratio"] for row in list(rows.values())[3:]]
+        assert ratios == sorted(ratios, reverse=True)
+        assert read_bundle(out / "east/model.ampcast").manifest.id == rows["east"]["model"]
+        page = (out / "index.html").read_text()
+        assert "&lt;b&gt;broken" in page and "<b>" not in page
+
+        add("north", 24)
+        Desk(sites, desk.key_path, "east").write_site("mqtt://127.0.0.1:2", keys=[])
+        again = train()
+        assert {name for name, row in again.items() if row["is_repeat"]} == {"east", "R&D 'west'"}
+        assert again["north"]["model"] != rows["north"]["model"]
+        assert (out / f"north/models/{rows['north']['model']}.ampcast").exists()
+
+
+class Fatal:
+    """Ends the process that receives it."""
+
+    def __reduce__(self):
+        return os._exit, (1,)
+
+
+def test_a_job_that_kills_its_local_worker_costs_only_that_job(desk, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+    records = Records(made_history(TRAINED_UNTIL_S, 1), {}, {})
+    job = Job("east", desk.site, plan_for(desk.site), records, is_retraining=True, deployed=make_bundle())
+    with local_workers(1) as workers:
+        with pytest.raises(AmpcastError, match="died 2 times"):
+            workers.run(Fatal())
+        assert "needs 4 days" in workers.run(job).row.detail
+
+
+def test_history_is_found_by_name_without_the_litter_beside_it(tmp_path):
+    for name in ("a.CSV", "a.toml", "a.b.csv", "a/2025.xlsx", "a/~$2025.xlsx", "a/._2025.xlsx", "a/notes.pdf"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    assert history_files(tmp_path) == {
+        "a": [tmp_path / "a/2025.xlsx", tmp_path / "a.CSV"],
+        "a.b": [tmp_path / "a.b.csv"],
+    }
