@@ -14,6 +14,9 @@ HORIZON_S = 48 * 3600
 LOOKBACK_S = 63 * 86400
 """History older than this, counted from the origin, never changes a forecast except through the learning state."""
 
+CATCH_UP_S = 72 * 3600
+"""How far back a live forecast replays the origins that it missed."""
+
 Unit = Literal["A", "kW", "MW", "kVA", "MVA", "unknown"]
 
 Grade = Literal["good", "degraded", "fallback"]

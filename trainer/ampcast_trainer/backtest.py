@@ -7,8 +7,9 @@ import numpy as np
 
 from ampcast.bundle.archive import Bundle
 from ampcast.errors import AmpcastError
-from ampcast.forecasting.forecaster import CATCH_UP_S, Forecaster
+from ampcast.forecasting.forecaster import Forecaster
 from ampcast.metrics import actual_ahead, same_as_before
+from ampcast.quantities import CATCH_UP_S
 from ampcast.series import Floats, History, Ints
 from ampcast_trainer.sufficiency import is_signed
 

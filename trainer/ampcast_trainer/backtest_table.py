@@ -27,7 +27,7 @@ def append_backtest(file: BinaryIO, backtest: Backtest, grid: Grid, header: bool
             "time": times.gather(origin + lead),
             **{name: pl.Series(values.astype(np.float32).ravel(), nan_to_null=True) for name, values in loads.items()},
             "quality": pl.Series([grade(reasons) for reasons in backtest.reasons]).gather(origin),
-            "reasons": pl.Series([" ".join(each) or None for each in backtest.reasons], dtype=pl.String).gather(origin),
+            "reasons": pl.Series([" ".join(each) or "none" for each in backtest.reasons]).gather(origin),
         }
     )
     table.write_csv(file, include_header=header)

@@ -11,7 +11,7 @@ from ampcast.forecasting.features import build_features
 from ampcast.forecasting.quality import enough_for_models
 from ampcast.forecasting.windows import HORIZON_H, WINDOW_H, FeederSeries, Windows
 from ampcast.quantities import WEATHER_COLUMNS
-from ampcast.series import Floats, Ints
+from ampcast.series import Ints
 from ampcast_trainer.mishaps import as_forecast
 
 _BATCH = 96
@@ -114,18 +114,12 @@ def make_examples(
         usual_scale = usual_scale or float(np.median(features.scale[usable]))
         # Errors count in amps, so a stretch with a larger scale matters more.
         weight = ~np.isnan(target) * np.sqrt(np.clip(features.scale / usual_scale, 0.25, 4))
-        inputs = (features.departures[row], features.conditions[row], features.sequence)
-        yield Examples(
-            *(torch.from_numpy(values[usable].astype(np.float16)) for values in inputs),
-            torch.full((int(usable.sum()),), feeder),
-            torch.from_numpy(batch[usable]),
-            torch.from_numpy(lead[usable]),
-            *(_floats(np.nan_to_num(values[usable])) for values in (target, weight)),
-        )
-
-
-def _floats(values: Floats) -> Tensor:
-    return torch.from_numpy(values.astype(np.float32))
+        inputs = [
+            each.astype(np.float16) for each in (features.departures[row], features.conditions[row], features.sequence)
+        ]
+        labels = [np.nan_to_num(each).astype(np.float32) for each in (target, weight)]
+        columns = (*inputs, np.full(len(batch), feeder), batch, lead, *labels)
+        yield Examples(*(torch.from_numpy(column[usable]) for column in columns))
 
 
 def _sample_leads(rng: np.random.Generator, count: int, rows: int) -> Ints:

@@ -30,6 +30,7 @@ from ampcast_trainer.examples import Examples
 from ampcast_trainer.history.records import Records
 from ampcast_trainer.plan import TrainingPlan
 from ampcast_trainer.public_holidays import holiday_days
+from ampcast_trainer.report.page import write_report
 from ampcast_trainer.scores import Score, score
 from ampcast_trainer.site_examples import padded, site_examples
 from ampcast_trainer.sufficiency import check_enough, is_signed, without_declared
@@ -92,6 +93,8 @@ def train_site(records: Records, plan: TrainingPlan, out_dir: Path, progress: Pr
     evidence = Evidence(records, history, plan, bundle.manifest, validation, modules, examples)
     begin("Writing the report")
     _write_metrics(out_dir / "metrics.json", evidence)
+    if plan.report:
+        write_report(evidence, out_dir / "report.html")
     return Outcome(out_dir / BUNDLE_NAME, validation.scores, evidence)
 
 

@@ -37,7 +37,7 @@ class Findings:
 
     @property
     def doubted(self) -> Flags:
-        return self.doubted_from != NEVER
+        return np.asarray(self.doubted_from != NEVER)
 
 
 def find_faults(load: Floats, per_hour: int, signed: bool) -> Findings:
@@ -61,7 +61,7 @@ def _trips(load: Floats, no_current: Floats, per_day: int) -> Flags:
     before = earlier_days(size, per_day, 14) - no_current[:, None]
     usually_live = (before > 0).sum(axis=1) > (before <= 0).sum(axis=1)
     dead_all_day = trailing(np.maximum, size, per_day) <= no_current
-    return dead & (usually_live | dead_all_day)  # type: ignore[no-any-return]
+    return np.asarray(dead & (usually_live | dead_all_day))
 
 
 def _spikes(load: Floats, level: Floats, per_hour: int) -> Flags:

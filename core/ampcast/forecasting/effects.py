@@ -90,4 +90,4 @@ def weekly_effect(departure: Floats) -> Floats:
 def _less_last_week(hours: Floats) -> Floats:
     days = by_day(hours)
     last_week = days[..., -7 - HORIZON_H // 24 : -HORIZON_H // 24, :]
-    return (days - last_week.mean(axis=-2, keepdims=True)).reshape(hours.shape)  # type: ignore[no-any-return]
+    return np.asarray((days - last_week.mean(axis=-2, keepdims=True)).reshape(hours.shape))

@@ -130,7 +130,7 @@ def _unrest(daily_change: Floats) -> Floats:
     """`(origin, 24)`: how much each hour varies from day to day, over the mean of all hours."""
     size = by_day(np.minimum(np.abs(daily_change), 6) * recency(daily_change.shape[1], half_life_h=336))
     slots = smooth_day(size.mean(axis=1)) + np.float32(0.01)
-    return slots / slots.mean(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return np.asarray(slots / slots.mean(axis=1, keepdims=True))
 
 
 def _latest(departure: Floats) -> Columns:
@@ -226,7 +226,7 @@ def _character(
     """How this feeder behaves: how rough, how persistent, and how much weather and weekday explain."""
 
     def log_size(values: Floats) -> Floats:
-        return np.log(np.abs(values).mean(axis=1, keepdims=True) + np.float32(0.02))
+        return np.asarray(np.log(np.abs(values).mean(axis=1, keepdims=True) + np.float32(0.02)))
 
     def change(hours: Floats, lag: int) -> Floats:
         return hours[:, lag:] - hours[:, :-lag]
@@ -269,7 +269,7 @@ def _gaps(window: Profiled, tripped: Floats) -> Columns:
 
 
 def _weather(weather: Weather) -> Columns:
-    columns = {}
+    columns: Columns = {}
     for at, name in enumerate(WEATHER_NAMES):
         value, anomaly = weather.value[:, at], np.arcsinh(weather.anomaly[:, at, WINDOW_H - 24 :])
         columns[f"weather: {name}"] = value[:, WINDOW_H:] / 3

@@ -20,13 +20,12 @@ from ampcast.forecasting.runtime import Model, load_models
 from ampcast.forecasting.state import restore_state, save_state
 from ampcast.forecasting.windows import WINDOW_H, FeederSeries
 from ampcast.grid import HOUR_S, Grid
-from ampcast.quantities import HORIZON_S, LOOKBACK_S, WEATHER_COLUMNS, Grade
+from ampcast.quantities import CATCH_UP_S, HORIZON_S, LOOKBACK_S, WEATHER_COLUMNS, Grade
 from ampcast.series import Flags, Floats, History, Ints
 
 START = "start.f32"
 """In a bundle: `(feeder, knot, member + 4)`, each feeder's `Start`, and last the one for a feeder it has not seen."""
 
-CATCH_UP_S = 72 * HOUR_S
 _BATCH = 64
 
 
@@ -122,7 +121,7 @@ class Forecaster:
             windows = series.windows(origins)
             features = build_features(windows, vmd=bool(manifest and manifest.vmd))
             proposals = propose(series, origins, windows, features, self._models, one_hot)
-            unread = np.isnan(windows.load).all(axis=1)
+            unread = np.asarray(np.isnan(windows.load).all(axis=1))
             proposals = replace(proposals, medians=np.where(unread[:, None, None], np.nan, proposals.medians))
             repeat = learned_s == origins_s[0]
             quantiles = learner.run(proposals, series.latest(origins), origins_s[0] // step_s, repeat)

@@ -79,7 +79,7 @@ def fill_gaps(departure: Floats) -> Floats:
 
 def recency(length: int, half_life_h: float) -> Floats:
     """Weights for hours up to the origin, 1 for the latest."""
-    return np.exp2(np.arange(1 - length, 1, dtype=np.float32) / np.float32(half_life_h))
+    return np.asarray(np.exp2(np.arange(1 - length, 1, dtype=np.float32) / np.float32(half_life_h)))
 
 
 def by_day(hours: Floats) -> Floats:

@@ -41,4 +41,4 @@ def _persistence(intervals: Floats, per_day: int) -> Floats:
     change = np.nan_to_num(intervals[:, per_day:] - intervals[:, :-per_day])
     change = change / (np.abs(change).max(axis=1, keepdims=True) + np.float32(1e-12))
     carried = (change[:, 1:] * change[:, :-1]).sum(axis=1, keepdims=True)
-    return np.clip(carried / (np.square(change).sum(axis=1, keepdims=True) + np.float32(1e-12)), 0, 1)
+    return np.asarray(np.clip(carried / (np.square(change).sum(axis=1, keepdims=True) + np.float32(1e-12)), 0, 1))

@@ -94,14 +94,14 @@ class FeederSeries:
         steps = HORIZON_H * self.per_hour
         local_s = self.calendar.local_s
         moved = (local_s[origins[:, None] + np.arange(steps)] - local_s[origins, None]) * self.per_hour // HOUR_S
-        return np.clip(moved, 0, steps - 1)
+        return np.asarray(np.clip(moved, 0, steps - 1))
 
     def _rows(self, origins: Ints, first_h: int, stop_h: int) -> Ints:
         """The position whose local time lies each whole number of steps from the origin's."""
         steps = np.arange(first_h * self.per_hour, stop_h * self.per_hour)
         offset = self.calendar.local_s * self.per_hour // HOUR_S - np.arange(len(self.load))
         rows = origins[:, None] + steps
-        return np.clip(rows + offset[origins, None] - offset[rows], 0, len(self.load) - 1)
+        return np.asarray(np.clip(rows + offset[origins, None] - offset[rows], 0, len(self.load) - 1))
 
     def _hourly(self, values: Floats) -> Floats:
         return values if self.per_hour == 1 else known_mean(values.reshape(*values.shape[:-1], -1, self.per_hour))

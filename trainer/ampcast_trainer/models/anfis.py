@@ -29,9 +29,9 @@ PREMISES = (
 )
 
 TERMS = ("latest", "same hour", "weather", "weekday", "holiday", "vmd", "step", "shape", "similar days")
-"""A rule's consequent is linear in the linear model's sum over each of these groups, then in `_PLAIN_TERMS` and 1."""
+"""A rule's consequent is linear in the linear model's sum over each of these groups, then in `PLAIN_TERMS` and 1."""
 
-_PLAIN_TERMS = ("same hour: 1 day back", "latest: hours 1-1", "latest: hours 1-24", "weather: on similar days")
+PLAIN_TERMS = ("same hour: 1 day back", "latest: hours 1-1", "latest: hours 1-24", "weather: on similar days")
 
 
 class Anfis(nn.Module):
@@ -40,11 +40,11 @@ class Anfis(nn.Module):
         super().__init__()
         self.premises, self.consequents = premises, nn.Buffer(consequents)
         self.linear, self.unit, self.groups = linear, nn.Buffer(unit), nn.Buffer(_groups(names))
-        self.plain = nn.Buffer(_picker(names.departures, _PLAIN_TERMS))
+        self.plain = nn.Buffer(_picker(names.departures, PLAIN_TERMS))
         self.inputs = nn.Buffer(_picker(names.conditions, tuple(premise.condition for premise in PREMISES)))
 
     def forward(self, departures: Tensor, conditions: Tensor, sequence: Tensor, feeder: Tensor) -> Tensor:
-        terms = _terms(departures, self.linear.slopes[:, :-1], self.groups, self.plain)
+        terms = rule_terms(departures, self.linear.slopes[:, :-1], self.groups, self.plain)
         votes: Tensor = self.premises(conditions @ self.inputs)
         start: Tensor = self.linear(departures, conditions, sequence, feeder)
         return start + self.unit * (terms * (votes @ self.consequents)).sum(dim=2, keepdim=True)
@@ -53,8 +53,8 @@ class Anfis(nn.Module):
 def fit_anfis(rows: Rows, names: Names, linear: Linear, premises: Premises | Search) -> Anfis:
     """Search for memberships or keep the given ones, then solve the consequents for the absolute error."""
     inputs = rows.conditions @ _picker(names.conditions, tuple(premise.condition for premise in PREMISES))
-    terms = _terms(
-        rows.departures, linear.slopes[rows.lead, :-1], _groups(names), _picker(names.departures, _PLAIN_TERMS)
+    terms = rule_terms(
+        rows.departures, linear.slopes[rows.lead, :-1], _groups(names), _picker(names.departures, PLAIN_TERMS)
     )
     # Every rule starts as the linear model, and the ridge pulls it back there where the data are thin.
     start, unit = linear.predict(rows), miss_by_lead(rows, linear)
@@ -68,7 +68,7 @@ def fit_anfis(rows: Rows, names: Names, linear: Linear, premises: Premises | Sea
     return Anfis(linear, names, premises, slopes.view(-1, terms.shape[1]), unit)
 
 
-def _terms(departures: Tensor, slopes: Tensor, groups: Tensor, plain: Tensor) -> Tensor:
+def rule_terms(departures: Tensor, slopes: Tensor, groups: Tensor, plain: Tensor) -> Tensor:
     return torch.cat([(departures * slopes) @ groups, departures @ plain, torch.ones_like(departures[..., :1])], dim=-1)
 
 

@@ -41,7 +41,7 @@ def fit_cnn_xgb(
 ) -> CnnXgb:
     convolutions = copy.deepcopy(convolutions)
     with torch.no_grad():
-        maps = torch.cat([convolutions(part.float()).flatten(1) for part in examples.sequence.split(2048)])
+        maps = torch.cat([convolutions(part.float()).flatten(1) for part in torch.split(examples.sequence, 2048)])
     # The maps' principal components, since hundreds of near copies would only slow the trees down.
     components = torch.linalg.eigh(torch.cov(maps.T))[1][:, -_MAP_COMPONENTS:].contiguous()
     shared = torch.cat([maps @ components, examples.feeder[:, None] + 1], dim=1)[rows.example]

@@ -47,7 +47,7 @@ def fit_premises(
     rules = _best_supported_rules(inputs, even, span / 3)
 
     def premises(genes: Floats) -> Premises:
-        moves, stretches = torch.tensor(genes).float().unflatten(-1, (2, -1, MEMBERSHIPS)).unbind(-3)
+        moves, stretches = torch.tensor(genes).float().view(*genes.shape[:-1], 2, -1, MEMBERSHIPS).unbind(-3)
         return Premises(even + moves * span / 3, span / 3 * 2.5**stretches, rules)
 
     root = weight.sqrt()
@@ -72,7 +72,8 @@ def _best_supported_rules(inputs: Tensor, centres: Tensor, widths: Tensor) -> Te
     """Of all combinations of memberships, pick one by one the rule that covers most of the data not yet covered."""
     every = torch.tensor(list(itertools.product(range(MEMBERSHIPS), repeat=inputs.shape[1])))
     votes = Premises(centres, 2 * widths, every)(inputs)
-    covered, chosen = torch.zeros(len(inputs), 1), []
+    covered = torch.zeros(len(inputs), 1)
+    chosen: list[int] = []
     for _ in range(min(RULES, len(every))):
         gain = torch.maximum(votes, covered).sum(dim=0)
         gain[chosen] = -1

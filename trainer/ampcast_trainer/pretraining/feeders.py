@@ -63,7 +63,7 @@ def _customers(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate:
             part = np.maximum(kind(rng, clock_h, rest, climate), 0)
             load += share * part / (part.mean() + 1e-6) * _wander(rng, hours, log_uniform(rng, 0.006, 0.1))
     habits = np.resize(drift(rng, 168, log_uniform(rng, 1, 6), 4), hours)
-    return load * np.exp(log_uniform(rng, 0.002, 0.025) * habits)
+    return np.asarray(load * np.exp(log_uniform(rng, 0.002, 0.025) * habits))
 
 
 def _rest(rng: np.random.Generator, holiday: Flags) -> Floats:
@@ -83,11 +83,11 @@ def _clock(rng: np.random.Generator, days: int) -> Floats:
     shift = np.zeros(days)
     if rng.random() < 0.25:
         shift[rng.integers(days) :] = rng.choice([-1, 1])
-    return np.arange(24 * days) % 24 + 0.5 + np.repeat(shift, 24)
+    return np.asarray(np.arange(24 * days) % 24 + 0.5 + np.repeat(shift, 24))
 
 
 def _bump(clock_h: Floats, centre_h: Floats | float, width_h: float) -> Floats:
-    return np.exp(-0.5 * (((clock_h - centre_h + 12) % 24 - 12) / width_h) ** 2)
+    return np.asarray(np.exp(-0.5 * (((clock_h - centre_h + 12) % 24 - 12) / width_h) ** 2))
 
 
 def _block(clock_h: Floats, start_h: Floats | float, length_h: Floats | float, edge_h: float) -> Floats:
@@ -103,7 +103,7 @@ def _wander(rng: np.random.Generator, hours: int, size: float) -> Floats:
         rng.uniform(0, 3) * lagged(drift(rng, hours, 700), 200),
         rng.uniform(0, 0.6) * lagged(np.repeat(rng.standard_t(5, hours // 24), 24), 2),
     ]
-    return np.exp(np.clip(size * np.sum(parts, axis=0), -2.5, 1.5))
+    return np.asarray(np.exp(np.clip(size * np.sum(parts, axis=0), -2.5, 1.5)))
 
 
 def _homes(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Climate) -> Floats:
@@ -147,7 +147,7 @@ def _pumps(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Cli
     drying_h = log_uniform(rng, 30, 200)
     wet = lagged(np.r_[0, rain[1:]], drying_h) * drying_h
     need = np.exp(-wet) * _wander(rng, hours, log_uniform(rng, 0.04, 0.4))
-    return (0 if rng.random() < 0.15 else log_uniform(rng, 0.05, 0.6)) + running * need
+    return np.asarray((0 if rng.random() < 0.15 else log_uniform(rng, 0.05, 0.6)) + running * need)
 
 
 def _anything(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: Climate) -> Floats:
@@ -158,7 +158,7 @@ def _anything(rng: np.random.Generator, clock_h: Floats, rest: Floats, climate: 
     strength += rng.uniform(0, 0.6) * rng.normal(size=(8, 1)) * rest
     waves = np.sin(harmonics * clock_h * np.pi / 12 + rng.uniform(0, 2 * np.pi, (8, 1)))
     weekly = np.resize(drift(rng, 168, log_uniform(rng, 2, 20)), hours) * rng.uniform(0, 0.5) ** 2
-    return np.exp(log_uniform(rng, 0.05, 0.5) * ((strength * waves / harmonics**fall).sum(axis=0) + weekly))
+    return np.asarray(np.exp(log_uniform(rng, 0.05, 0.5) * ((strength * waves / harmonics**fall).sum(axis=0) + weekly)))
 
 
 def _heating_and_cooling(rng: np.random.Generator, load: Floats, clock_h: Floats, climate: Climate) -> Floats:
@@ -172,7 +172,7 @@ def _heating_and_cooling(rng: np.random.Generator, load: Floats, clock_h: Floats
     response *= 1 + rng.uniform(0, 0.7) * np.cos((clock_h - rng.uniform(0, 24)) * np.pi / 12)
     follows_load = rng.random()
     total = load + response * (follows_load * load + 1 - follows_load)
-    return total / total.mean()  # type: ignore[no-any-return]
+    return np.asarray(total / total.mean())
 
 
 def _restlessness(rng: np.random.Generator, clock_h: Floats) -> Floats:
