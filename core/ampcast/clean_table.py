@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Mapping
+from itertools import zip_longest
 from pathlib import Path
 
 from ampcast.quantities import WEATHER_COLUMNS, Unit
@@ -43,14 +44,14 @@ def write_clean_table(path: Path, history: History, units: Mapping[str, Unit] | 
     """
     columns = {_header(feeder, (units or {}).get(feeder, "unknown")): load for feeder, load in history.load.items()}
     columns |= {name: history.weather[name] for name in WEATHER_COLUMNS if name in history.weather}
-    cells = [["" if math.isnan(value) else repr(value) for value in values.tolist()] for values in columns.values()]
     partial = path.with_name(f"{path.name}.partial")
     with partial.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([TIME_COLUMN, *columns])
-        for row in range(max(map(len, cells), default=0)):
+        csv.writer(file, lineterminator="\n").writerow([TIME_COLUMN, *columns])
+        for row, values in enumerate(
+            zip_longest(*(values.tolist() for values in columns.values()), fillvalue=math.nan)
+        ):
             start = history.grid.local(history.start_s + row * history.grid.step_s)
-            writer.writerow([start.isoformat(), *(column[row] if row < len(column) else "" for column in cells)])
+            file.write(f"{start.isoformat()},{','.join(map(repr, values)).replace('nan', '')}\n")
     partial.replace(path)
 
 

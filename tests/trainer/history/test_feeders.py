@@ -21,7 +21,7 @@ def one(header, hours=slice(None), scale=1):
     [
         ("Current Inst", "current", "A"), ("I (A)", "current", "A"), ("Town I", "unknown", ""),
         ("11kV Town Feeder Amps", "current", "A"), ("11 kV Town", "unknown", ""), ("Town 11kV", "unknown", ""),
-        ("Feeder 1 kV", "voltage", ""), ("Feeder A", "load", ""), ("Feeder V", "load", ""),
+        ("Feeder 1 kV", "voltage", ""), ("Feeder A", "unknown", ""), ("Feeder V", "unknown", ""),
         ("TX1 10MVA (A)", "current", "A"),
         ("F1MW", "real power", "MW"), ("ActivePower_kW", "real power", "kW"), ("MVAr", "reactive power", ""),
         ("Reactive Power", "reactive power", ""), ("Power Factor", "power factor", ""), ("cos phi", "power factor", ""),
@@ -184,3 +184,18 @@ def test_a_model_takes_its_own_feeders_in_its_own_units(folder):
     assert "--voltage-kv" in folder.refusal(one("town_kw"), feeders={"town_a": "A"})
     assert '"town_a"' in folder.refusal(one("mill_a"), feeders={"town_a": "A"})
     check(folder.read(one("value"), feeders={"town_a": "A"}), town_a=TOWN)
+
+
+@pytest.mark.parametrize(
+    "header", ["time,Town (A),Feeder 2", "time,Total load,Mill", "timestamp,town_a,mill", "time,Incomer,Mill"]
+)
+def test_a_feeder_without_a_unit_is_kept_beside_other_load(folder, header):
+    records = folder.read(lines(header, lambda t, a, b: f"{t},{a},{b}"))
+    np.testing.assert_allclose(list(records.history.load.values()), [TOWN, MILL])
+
+
+def test_other_points_of_a_long_table_are_not_feeders(folder):
+    def row(t, a, _):
+        return f"TOWN_I,{t},{a},{t.hour}\nTOWN_CB_POS,{t},{t.hour % 2},1\nTOWN_TAP,{t},{t.hour},2"
+
+    check(folder.read(lines("Tag,Time,Value,Seq", row)), TOWN_I=TOWN)

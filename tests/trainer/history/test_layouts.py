@@ -208,3 +208,11 @@ def test_sheets_for_periods_for_feeders_and_for_phases(folder):
     check(folder.read(folder.workbook(phases, "town.xlsx")), town_a=MILL)
     quantities = {"Voltage": rows([11] * 96, header=("Time", "Town")), "Current": rows(TOWN, header=("Time", "Town"))}
     check(folder.read(folder.workbook(quantities)), town_a=TOWN)
+
+
+def test_one_log_sheet_for_each_feeder(folder):
+    def rows(values):
+        days = ([date, *day_of(values, day)] for day, date in enumerate(DAYS))
+        return [["Load (A)"], ["Date", *range(1, 25)], *days, ["Max", *[9] * 24], [None, *[9] * 24]]
+
+    check(folder.read(folder.workbook({"Town": rows(TOWN), "Mill": rows(MILL)})), town_a=TOWN, mill_a=MILL)

@@ -234,3 +234,16 @@ def test_means_on_change_equal_the_mean_of_every_second(tmp_path_factory, steps,
     held = np.array([value for _, value in steps])[np.searchsorted(offsets_s, seconds, side="right") - 1]
     records = Folder(tmp_path_factory.mktemp("log")).read("\n".join(["time,town_a", *rows]), sampling="on-change")
     check(records, town_a=held.reshape(-1, 3600).mean(axis=1))
+
+
+@pytest.mark.parametrize(
+    ("header", "after"),
+    [
+        ("Time zone: UTC+3\ntime,town_a", ""),
+        ("All times in Africa/Nairobi\ntime,town_a", ""),
+        ("time,town_a,Time zone", ",GMT+03:00"),
+        ("latitude,utc_offset_seconds,timezone\n0.5,10800,EAT\n\ntime,town_a", ""),
+    ],
+)
+def test_a_zone_that_the_file_states_wins_over_the_sites(folder, header, after):
+    check(folder.read(lines(header, lambda t, a, _: f"{t + 3 * HOUR},{a}{after}"), zone="Asia/Tokyo"), town_a=TOWN)

@@ -16,6 +16,7 @@ _NUMERIC = re.compile(r"[-+\u2212(]?(?:\d[\d.,'\u00a0\u202f]*|[.,]\d+)(?:[eE][-+
 _UNIT_AFTER = r"(?i)^(.*[\d.])\s*(k?a|amps?|[km]?w|[km]va|k?v|%|°\s?[cf]|[cf]|m/s|km/h|mph|w/m2)$"
 _WITH_POINT = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:,\d{2,3})*,\d{3})(?:\.\d*)?(?:[eE][-+]?\d+)?$"
 _WITH_COMMA = r"^[-+]?(?:\d*|[1-9]\d{0,2}(?:\.\d{3})+)(?:,\d*)?(?:[eE][-+]?\d+)?$"
+_SIGNS: tuple[tuple[DecimalMark, str], ...] = (("point", "."), ("comma", ","))
 _EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 
 
@@ -52,6 +53,9 @@ class LabelColumn:
     _blocks: list[Ints] = field(default_factory=list)
 
     def add(self, cells: pl.Series) -> None:
+        if cells.null_count() == len(cells):
+            self._blocks.append(np.zeros(len(cells), np.uint8))
+            return
         distinct, local = _encode(cells)
         texts = distinct.str.strip_chars(_PADDING).to_list()
         codes = [self._code_of.setdefault(text, len(self._code_of)) for text in texts]
@@ -68,7 +72,6 @@ class NumberColumn:
     `1.234` and `1,234` are read as decimals and remembered in `doubtful`, until `finish` learns the decimal mark.
     """
 
-    points_are_decimal: bool
     marks: set[DecimalMark] = field(default_factory=set)
     doubtful: dict[DecimalMark, list[tuple[int, Flags]]] = field(default_factory=dict)
     example: str = ""
@@ -78,16 +81,19 @@ class NumberColumn:
 
     def add(self, cells: pl.Series) -> None:
         numbers = cells.cast(pl.Float64, strict=False)
+        signs = _SIGNS[:1]
         if numbers.null_count() > cells.null_count():
-            distinct, codes = _encode(cells)
+            numbers, signs = cells.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False), _SIGNS
+        if numbers.null_count() > cells.null_count():
+            distinct, codes = _encode(cells.set(numbers.is_not_null(), None))
             tidy = self._tidy(distinct)
             found = _to_numbers(tidy)
-            self._note_marks(tidy.set(found.is_null(), None), codes)
-            numbers = found.gather(codes)
+            self._note_marks(tidy.set(found.is_null(), None), signs, codes)
+            self._note_marks(cells.set(numbers.is_null(), None), signs)
             self.words.add(distinct.set(found.is_not_null(), None).gather(codes))
+            numbers = numbers.fill_null(found.gather(codes))
         else:
-            if not (self.points_are_decimal and "point" in self.marks):
-                self._note_marks(cells, None)
+            self._note_marks(cells, signs)
             self.words.add(cells.clear(len(cells)))
         values = numbers.to_numpy()
         self._blocks.append(np.where(np.isfinite(values), values, np.nan))
@@ -110,14 +116,15 @@ class NumberColumn:
         text = number.fill_null(text).str.replace(r"^\((.*)\)$|^(.*\d)-$", "-${1}${2}")
         return text.str.replace_all("[ '\u2019](\\d{3})", "${1}")
 
-    def _note_marks(self, cells: pl.Series, codes: Ints | None) -> None:
-        either = cells.str.contains(_EITHER_WAY).fill_null(False)
-        sure = cells.filter(~either)
-        signs: tuple[tuple[DecimalMark, str], ...] = (("point", "."), ("comma", ","))
+    def _note_marks(
+        self, cells: pl.Series, signs: Sequence[tuple[DecimalMark, str]], codes: Ints | None = None
+    ) -> None:
         for mark, sign in signs:
-            if mark not in self.marks and sure.str.contains(f"^[^{sign}]*[{sign}][\\deE+-]*$").any():
+            if self.marks == {mark} or not (has_sign := cells.str.contains(sign, literal=True)).any():
+                continue
+            doubtful = (has_sign & cells.str.contains(_EITHER_WAY)).fill_null(False)
+            if cells.filter(~doubtful).str.contains(f"^[^{sign}]*[{sign}][\\deE+-]*$").any():
                 self.marks.add(mark)
-            doubtful = either & cells.str.contains(sign, literal=True).fill_null(False)
             if doubtful.any():
                 self.example = cells.filter(doubtful)[0]
                 flags = doubtful.to_numpy()
@@ -137,8 +144,6 @@ def _to_numbers(text: pl.Series) -> pl.Series:
 
 
 def _encode(cells: pl.Series) -> tuple[pl.Series, Ints]:
-    if cells.null_count() == len(cells):
-        return pl.Series([""]), np.zeros(len(cells), np.uint8)
     cells = cells.fill_null("")
     distinct = cells.unique(maintain_order=True)
     return distinct, cells.cast(pl.Enum(distinct)).to_physical().to_numpy()

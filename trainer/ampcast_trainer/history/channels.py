@@ -102,13 +102,19 @@ def split_channels(table: Table, times: RowTimes, source: Source, notes: list[st
     if across > 1:
         timed &= _is_logged(table, labels).repeat(across)
         labels = {column: each.take(np.arange(table.rows).repeat(across)) for column, each in labels.items()}
-        kept: list[tuple[Header, Numbers, Flags | None]] = [((), _melt(table), None)]
+        kept: list[tuple[Header, Numbers, Flags | None]] = [(("value",), _melt(table), None)]
     else:
         kept = [
             (_column_header(table, column), table.numbers[column], bad.get(column))
             for column in columns
             if column not in flags and column not in texts
         ]
+        if labels and sum(header == ("value",) for header, _, _ in kept) == 1:
+            # The labels then say what the value is, and would say the same of any other column.
+            source.uses |= {
+                " ".join(header): ("ignored: not the value", "") for header, _, _ in kept if header != ("value",)
+            }
+            kept = [each for each in kept if each[0] == ("value",)]
         if skipped := int((rows_with_values(table) & ~timed).sum()):
             notes.append(f"{table.place}: {skipped:,} rows with numbers but no time, such as totals, were left out")
     if times.period_s:
@@ -157,6 +163,7 @@ def _column_header(table: Table, column: int) -> Header:
     unit = table.numbers[column].unit
     if not header and sum(not _is_text(each) for each in table.numbers.values()) > 1:
         header = (table.header(column),)
+    header = () if " ".join(header).lower() in ("value", "values", "val") else header
     return (*header, f"({unit})") if unit else header or ("value",)
 
 
@@ -240,12 +247,17 @@ def _groups(table: Table, labels: Mapping[int, Labels], timed: Flags) -> Iterato
         yield from [np.flatnonzero(timed)] if timed.any() else []
         return
     key = _key(labels, len(timed))
-    sizes = np.bincount(key[timed])
-    if np.count_nonzero(sizes) > MAX_COLUMNS:
+    present = np.zeros(int(key.max()) + 1, bool)
+    present[key[timed]] = True
+    if np.count_nonzero(present) > MAX_COLUMNS:
         raise AmpcastError(
-            f"{table.place}: the columns {', '.join(map(table.header, labels))} name {np.count_nonzero(sizes):,} "
+            f"{table.place}: the columns {', '.join(map(table.header, labels))} name {np.count_nonzero(present):,} "
             f"series, and the limit is {MAX_COLUMNS:,}; export only this site's feeders"
         )
+    if len(present) < 256:
+        # A scan for each series needs no index of every row, which would be the largest array of all.
+        yield from (np.flatnonzero((key == code) & timed) for code in np.flatnonzero(present).tolist())
+        return
     order = np.argsort(key, kind="stable")
     for cells in np.split(order, np.cumsum(np.bincount(key))[:-1]):
         if len(cells := cells[timed[cells]]):

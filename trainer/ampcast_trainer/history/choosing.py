@@ -8,13 +8,19 @@ from itertools import pairwise
 
 import numpy as np
 
-from ampcast.clean_table import parse_header, suffix_unit
+from ampcast.clean_table import TIME_COLUMN, parse_header, suffix_unit
 from ampcast.errors import AmpcastError
 from ampcast_trainer.history.channels import Channel, Source
 from ampcast_trainer.history.context import source_stem
 from ampcast_trainer.history.meaning import meaning_of
 from ampcast_trainer.history.options import remedy
-from ampcast_trainer.history.vocabulary import LOAD_QUANTITIES, NOT_LOAD_UNLESS_STATED, WEATHER_QUANTITIES
+from ampcast_trainer.history.vocabulary import (
+    EQUIPMENT,
+    LOAD_QUANTITIES,
+    NOT_LOAD_UNLESS_STATED,
+    WEATHER_QUANTITIES,
+    words_of,
+)
 
 _POWER_UNITS = {"kA": "A", "W": "kW", "VA": "kVA", "Wh": "kW", "kWh": "kW", "MWh": "MW"}
 
@@ -120,14 +126,17 @@ def _stems(channels: Sequence[Channel], notes: list[str], strict: bool) -> dict[
         channel.meaning.quantity in WEATHER_QUANTITIES for channel in channels
     )
     if strict and (sure or is_weather):
-        candidates = sure
+        likely = [channel for channel in unknown if _looks_like_load(channel)]
+        missed = [channel for channel in likely if is_weather or not _stands_with(channel, sure)]
+        candidates = [
+            channel for channel in candidates if channel in sure or (channel in likely and channel not in missed)
+        ]
         for channel in unknown:
             channel.record("ignored: not recognised")
-        if missed := [channel.name for channel in unknown if _looks_like_load(channel)]:
-            notes.append(f"{source.place}: {listed(missed)} may be load too; if so, name each load with --load-column")
-    elif (
-        strict and len(unknown) > 1 and (odd := [channel.name for channel in unknown if not _looks_like_load(channel)])
-    ):
+        if missed:
+            names = listed([channel.name for channel in missed])
+            notes.append(f"{source.place}: {names} may be load too; if so, name each load with --load-column")
+    elif strict and len(unknown) > 1 and (odd := [channel.name for channel in unknown if _is_odd(channel)]):
         raise AmpcastError(
             f"{source.place}: no header says which columns are load, and {listed(odd)} may be something else. "
             f"Of {listed([channel.name for channel in unknown])}, name each load with {remedy('load_columns')}"
@@ -144,13 +153,26 @@ def _stems(channels: Sequence[Channel], notes: list[str], strict: bool) -> dict[
     return kept
 
 
+def _stands_with(channel: Channel, loads: Sequence[Channel]) -> bool:
+    """Whether a column that states no quantity is a feeder, beside others that are known to be load."""
+    if EQUIPMENT.intersection(words_of(channel.name)) or all(load.meaning.stem == "total" for load in loads):
+        return True
+    return TIME_COLUMN in channel.source.uses and all(
+        load.meaning.stem and suffix_unit(load.name) != "unknown" for load in loads
+    )
+
+
+def _is_odd(channel: Channel) -> bool:
+    return EQUIPMENT.isdisjoint(words_of(channel.name)) and not _looks_like_load(channel)
+
+
 def _looks_like_load(channel: Channel) -> bool:
     """Not a constant, a counter, a flag, or as steady as a voltage or a power factor."""
     values = channel.values[~np.isnan(channel.values)][:100_000]
     low, middle, high = np.quantile(values, (0.05, 0.5, 0.95))
     if len(values) < min(len(channel.values) / 20, 100) or not values.any():
         return len(values) > len(channel.values) / 2
-    is_counter = len(values) > 48 and bool((np.diff(values) > 0).all())
+    is_counter = values[0] <= 1 and bool((np.diff(values) == 1).all())
     is_flag = set(np.unique(values)) <= {0, 1, 2}
     return not (is_counter or is_flag) and bool(high - low > 0.1 * abs(middle))
 

@@ -15,7 +15,7 @@ _PERIOD = re.compile(r"(?:19|20)\d\d(?:\d\d){0,2}(?:q[1-4])?|q[1-4]|(?:sheet|par
 _PERIOD_WORDS = {"pre", "post", "before", "after", "to", "from", "copy", "old", "new", "final", "export", "history"}
 
 
-def in_context(meanings: Sequence[Meaning], source: Source, stated: HistoryConfig) -> list[Meaning]:
+def in_context(meanings: Sequence[Meaning], source: Source, stated: HistoryConfig, notes: list[str]) -> list[Meaning]:
     if source.is_clean:
         return list(meanings)
     sheet, file = meaning_of(source.sheet_name), meaning_of(_RATING.sub(" ", source.path.stem))
@@ -37,6 +37,9 @@ def in_context(meanings: Sequence[Meaning], source: Source, stated: HistoryConfi
                 meaning = replace(meaning, quantity=sheet.quantity)
             elif agreed:
                 meaning = replace(meaning, quantity=agreed.quantity, unit=agreed.unit)
+                notes.append(
+                    f"{source.place}: the unit {agreed.unit} comes from its name or title; --unit says otherwise"
+                )
         if meaning.may_be_load and not meaning.phase and sheet.phase:
             meaning = replace(meaning, phase=sheet.phase, phase_is_sure=True)
         found.append(meaning)

@@ -103,9 +103,12 @@ def _piece(channel: Channel, default_unit: str, sampler: Sampler) -> _Piece:
         raise AmpcastError(
             f'{channel.source.place}: "{channel.name}" comes in {duration_text(samples.step_s)} steps, too coarse for '
             f"{duration_text(step_s)} intervals, and load is never invented; export it at a finer step"
+            + (", or read other sheets with --sheet" if channel.source.sheet_name else "")
             + (", or choose a longer step for the site" if samples.step_s <= HOUR_S else "")
         )
     spans, written = samples.spans, channel.meaning.unit or default_unit
+    if sampler.stated.unit not in (None, load_unit(written)):
+        sampler.notes.append(f'"{channel.name}" states its own unit, {written}, which --unit does not change')
     pace = f"{duration_text(samples.step_s)} values" if samples.step_s else "values on change"
     if samples.step_s < step_s:
         pace = f"mean of {pace}"
@@ -205,7 +208,7 @@ def _merged(pieces: Sequence[_Piece], sampler: Sampler) -> _Piece:
             raise AmpcastError(
                 f"{first.place} and {second.place} overlap and disagree: {clash[1]:g} against {clash[2]:g} at "
                 f"{sampler.grid.local(clash[0]):%Y-%m-%d %H:%M}. If they are one feeder, choose with "
-                f"{remedy('overlap', 'first|last')}; if not, give them different headers"
+                f"{remedy('overlap', 'first|last')}; if not, rename or leave out one of them"
             )
     spans = overlay([piece.spans for piece in pieces][:: -1 if sampler.stated.overlap == "first" else 1])
     latest = max(pieces, key=lambda piece: piece.spans.end_s[-1] if len(piece.spans) else 0)

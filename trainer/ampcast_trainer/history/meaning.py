@@ -86,7 +86,7 @@ def _meaning(header: Header, words: Sequence[str], rivals: Sequence[set[str]], n
             phase = word
         elif word == "a" and _a_is_amps(header, before, after, rivals[index], words):
             units.insert(0, ("current", "A"))
-        elif word in known.UNITS and not (word == "kv" and before in _VOLTAGE_LEVELS and after and index < 4):
+        elif word in known.UNITS and not (word == "kv" and before in _VOLTAGE_LEVELS and _is_name(after)):
             units.append(known.UNITS[word])
         elif word in known.NAMES and not (word in ("power", "last") and _is_name(after)):
             names.append(known.NAMES[word])
@@ -167,8 +167,8 @@ def _settle(
     if quantity in known.WEATHER_QUANTITIES:
         if named and named[0][0] in known.WEATHER_QUANTITIES and named[0][0] != quantity:
             return "other", ""
-        is_equipment = present & known.EQUIPMENT or any(re.fullmatch(r"(?:tx?|tr)\d", word) for word in words)
-        return ("other", "") if present & known.NOT_THE_WEATHER or is_equipment else (quantity, unit)
+        of_plant = present & known.EQUIPMENT or any(re.fullmatch(r"(?:tx?|tr)\d", word) for word in words)
+        return ("other", "") if present & known.NOT_THE_WEATHER or of_plant else (quantity, unit)
     if quantity not in LOAD_QUANTITIES:
         return quantity, ""
     if any(each[0] == "reactive power" for each in named):
@@ -177,8 +177,7 @@ def _settle(
         return "other", ""
     if quantity == "unknown" and present & known.OUTAGE:
         return "outage", ""
-    if quantity == "unknown" and present & known.EQUIPMENT and not present & {"tap", "position", "oil", "id"}:
-        return "load", ""
-    if quantity == "unknown" and present & known.NOT_LOAD_UNLESS_STATED:
+    is_equipment = present & known.EQUIPMENT and not present & {"tap", "position", "oil", "id"}
+    if quantity == "unknown" and present & known.NOT_LOAD_UNLESS_STATED and not is_equipment:
         return "other", ""
     return quantity, unit

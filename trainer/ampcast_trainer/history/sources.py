@@ -18,6 +18,7 @@ from ampcast_trainer.history.layout import find_layout
 from ampcast_trainer.history.meaning import meanings_of
 from ampcast_trainer.history.options import ReadOptions
 from ampcast_trainer.history.sheets import HEAD_ROWS, Sheet, open_sheets
+from ampcast_trainer.history.stated_zone import named_zone
 from ampcast_trainer.history.table import Table, load_tables
 from ampcast_trainer.history.wall import row_times
 from ampcast_trainer.history.zones import choose_zone, wall_text
@@ -40,14 +41,14 @@ def read_channels(
             sources.append(source)
             kind = tuple(re.sub(r"\W", "", tables[0].header(column).lower()) for column in tables[0].panel.times)
             headers = tuple(tables[0].header(column).lower() for column in tables[0].panel.others)
-            families[kind, headers, source.weather_only] += [(table, source) for table in tables]
+            families[kind, headers, source.weather_only, named_zone(tables[0])] += [(table, source) for table in tables]
         tables = []
     channels: list[Channel] = []
     zones: dict[Source, str] = {}
     for key in list(families):
         family = families.pop(key)
         is_weather = family[0][1].weather_only
-        zone = (stated.weather_timezone if is_weather else None) or stated.file_timezone
+        zone = (stated.weather_timezone if is_weather else None) or stated.file_timezone or named_zone(family[0][0])
         own = _family_channels(family, zone or options.grid.timezone, options, notes)
         zone = zone or choose_zone(
             own, options.grid.timezone, "weather_timezone" if is_weather else "file_timezone", notes
@@ -95,15 +96,16 @@ def _family_channels(
         source.is_clean = (
             source.layout == "wide"
             and times.offsets_s is not None
-            and [table.header(column) for column in table.panel.times] == [TIME_COLUMN]
+            and [table.header(column).lower() for column in table.panel.times] == [TIME_COLUMN]
             and all(len(header) <= 1 for header in table.layout.headers)
         )
     channels = []
     for source, own in by_source.items():
         meanings = meanings_of([channel.header for channel in own])
         source.is_clean &= not any(each.phase or each.quantity in _NOT_IN_A_CLEAN_TABLE for each in meanings)
+        source.is_clean &= sum(each.may_be_load and not each.stem for each in meanings) < 2
         source.layout = "clean table" if source.is_clean else source.layout
-        for channel, meaning in zip(own, in_context(meanings, source, options.stated), strict=True):
+        for channel, meaning in zip(own, in_context(meanings, source, options.stated, notes), strict=True):
             channel.record(f"ignored: {meaning.quantity}" if meaning.quantity != "other" else "ignored: not load")
             channels.append(replace(channel, meaning=meaning))
     return channels

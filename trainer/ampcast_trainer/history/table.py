@@ -85,6 +85,10 @@ class _TimeColumn:
         # Offsets in bytes and in characters differ outside ASCII, and there the cell is left whole.
         cut = pl.when(cell.str.len_bytes() == cell.str.len_chars()).then(cell.str.find(r"\d?\d:\d\d"))
         cut = cut.fill_null(pl.when(cell.str.contains(r"^\d{4}-\d\d-\d\d$")).then(10).otherwise(0))
+        # Most files keep the clock at one place in the cell, and then one search serves the block.
+        if first_colon.null_count() == 0 and first_colon.min() == first_colon.max():
+            colon = first_colon[0]
+            cut = pl.lit(max(colon - 2, 0)) if cells[0].isascii() and cells[0][colon - 1 : colon].isdigit() else cut
         dates, clocks = cells.to_frame().select(date=cell.str.slice(0, cut), clock=cell.str.slice(cut)).get_columns()
         if clocks.head(100).str.contains(r":\d\d[.,]\d").any():
             clocks = clocks.str.replace(r"(:\d\d:\d\d)[.,]\d+", "${1}.0")
@@ -105,7 +109,7 @@ def load_tables(sheet: Sheet, layout: Layout, stated: HistoryConfig) -> Iterator
     dated = {column: _TimeColumn() for column in layout.title_dates.keys() - timed.keys()}
     others = [column for panel in layout.panels for column in panel.others]
     labels = {column: LabelColumn() for column in others if _is_label(sheet, layout, column)}
-    numbers = {c: NumberColumn(sheet.separator == ",") for c in (*others, *layout.across) if c not in labels}
+    numbers = {c: NumberColumn() for c in (*others, *layout.across) if c not in labels}
     rows = 0
     for block in sheet.blocks(layout.first_row, width + _SPARE_COLUMNS):
         cells = block.get_columns()

@@ -19,13 +19,12 @@ from ampcast_trainer.history.headers import is_summary
 from ampcast_trainer.history.layout import END_WORDS, TimeRole
 from ampcast_trainer.history.options import remedy
 from ampcast_trainer.history.stamps import EPOCH_DAY, MONTHS, Stamp, parse_stamp, parse_stamps, plain
+from ampcast_trainer.history.stated_zone import stated_offset_s
 from ampcast_trainer.history.table import Table, TimeCells
 from ampcast_trainer.history.vocabulary import SUMMARIES, words_of
 
 NONE = -(2**31)
 """Stands for no day, no clock or no offset."""
-
-_STATED_OFFSET = re.compile(r"(?<![a-z])(?:utc|gmt)\s*(?:([+-])\s*(\d\d?)(?::?(\d\d))?)?(?![a-z]|\s*/)")
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,9 @@ def row_times(table: Table, order: DateOrder | None, zone: ZoneInfo, has_values:
     if carried:
         days = fill_down(days, days != NONE)
     days = np.where(_is_aside(table), NONE, days)
-    offsets_s = clocks.offsets_s if clocks.offsets_s is not None else _stated_offset(table)
+    offsets_s = clocks.offsets_s
+    if offsets_s is None and (offset_s := stated_offset_s(table)) is not None:
+        offsets_s = np.broadcast_to(np.int32(offset_s), table.rows)
     times = RowTimes(days, clocks_s, offsets_s, clocks.period_s, carried)
     if table.layout.across:
         times = _melt(table, times, order, zone, notes)
@@ -162,16 +163,6 @@ def _offset_s(stamp: Stamp | None, zone: ZoneInfo, place: str) -> int:
         f"{place}: its times are marked {stamp.zone_name.upper()}, which is not a name of the zone {zone.key}; "
         f"give their zone with {remedy('file_timezone')}"
     )
-
-
-def _stated_offset(table: Table) -> Ints | None:
-    titles = [title for title in table.layout.titles if re.search(r"zone|times?\b", plain(title))]
-    titles = [title for title in titles if not re.search(r"\d:\d\d\s*(?:utc|gmt)|\((?:utc|gmt).*\)\s*\w", plain(title))]
-    for text in (*map(table.header, table.panel.times), *titles):
-        if found := _STATED_OFFSET.search(plain(text)):
-            size_s = int(found[2] or 0) * HOUR_S + int(found[3] or 0) * 60
-            return np.broadcast_to(np.int32(-size_s if found[1] == "-" else size_s), table.rows)
-    return None
 
 
 def _days_without_date_column(table: Table, order: DateOrder | None, zone: ZoneInfo, notes: list[str]) -> Ints:
