@@ -1,0 +1,1 @@
+"""The paper's experiment. Some of its models have seen the future, so nothing here may reach the exporter."""
