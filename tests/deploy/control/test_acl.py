@@ -38,6 +38,7 @@ def test_each_user_can_do_its_job_and_the_device_contacts_nothing_else(desk, gua
         room.wait_for(f"/{kind}")
     pulled = ampcast("pull", "--config", desk.site_path, "--out", desk.folder / "pulled.csv", *workstation)
     assert "no closed interval" in pulled.output or "Wrote" in pulled.output
+    assert "took a message on ampcast/v1/rivatex/check" in ampcast("check", "--config", desk.site_path).output
     assert not room.messages("control/state")
     sockets = psutil.Process(agent.process.pid).net_connections("inet")
     assert {each.raddr.port for each in sockets} == {guarded.port, int(meters.rpartition(":")[2])}
