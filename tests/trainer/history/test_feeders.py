@@ -177,12 +177,13 @@ def test_old_exports_join_a_table_pulled_from_the_agent(folder):
     check(folder.read(folder.text(one("LN01_I", slice(50)), "old.csv"), pulled, site=feeders), town=TOWN)
 
 
-def test_a_model_takes_its_own_feeders_in_its_own_units(folder):
-    check(
-        folder.read(two("Town (MW),Mill (MW)"), feeders={"town_kw": "kW", "gone": "A"}), town_kw=np.array(TOWN) * 1000
-    )
+def test_a_model_gets_its_feeders_in_its_units_and_any_other_clear_load(folder):
+    records = folder.read(two("Mill (MW),Town (MW)"), feeders={"town_kw": "kW", "gone": "A"})
+    check(records, town_kw=np.array(MILL) * 1000, mill_mw=TOWN)
+    assert any('"gone"' in note for note in records.notes)
+    check(folder.read(two("town_a,CH7"), feeders={"other": "A"}), town_a=TOWN)
     assert "--voltage-kv" in folder.refusal(one("town_kw"), feeders={"town_a": "A"})
-    assert '"town_a"' in folder.refusal(one("mill_a"), feeders={"town_a": "A"})
+    assert '"town_a"' in folder.refusal(one("CH7"), feeders={"town_a": "A"})
     check(folder.read(one("value"), feeders={"town_a": "A"}), town_a=TOWN)
 
 
@@ -199,3 +200,35 @@ def test_other_points_of_a_long_table_are_not_feeders(folder):
         return f"TOWN_I,{t},{a},{t.hour}\nTOWN_CB_POS,{t},{t.hour % 2},1\nTOWN_TAP,{t},{t.hour},2"
 
     check(folder.read(lines("Tag,Time,Value,Seq", row)), TOWN_I=TOWN)
+
+
+NAMES = ["Oil Mill", "Energy Park", "Flag Hill", "Town 11 kV", "6.6 kV Quarry", "Block 4", "Time Square", "Site A"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_feeder_named_like_something_else_is_still_a_feeder(folder, name):
+    records = folder.read(two(f"North,{name}"))
+    np.testing.assert_allclose(list(records.history.load.values()), [TOWN, MILL])
+    assert set(records.units.values()) == {"unknown"}
+
+
+@pytest.mark.parametrize("name", [*NAMES, "Railway Tap", "Total Load Ltd"])
+def test_all_that_a_column_of_feeders_lists_is_read(folder, name):
+    records = folder.read(lines("site,time,unit,value", lambda t, a, _: f"North,{t},9,{a}\n{name},{t},9,5"))
+    np.testing.assert_allclose(list(records.history.load.values()), [TOWN, [5] * 96])
+
+
+@pytest.mark.parametrize("title", ["Annex A", "Current month", "Rated 400 A"])
+def test_a_title_that_only_sounds_like_amps_states_no_unit(folder, title):
+    assert folder.read(f"{title}\n{one('Town')}").units == {"Town": "unknown"}
+
+
+def test_a_current_that_is_always_zero_gives_way_to_power(folder):
+    check(folder.read(lines("time,Town Amps,Town MW", lambda t, a, _: f"{t},0,{a}")), town_mw=TOWN)
+
+
+def test_numbered_parts_of_several_feeders(folder):
+    parts = [
+        (f"{name}_{n}.csv", hours) for name in ("t1", "t2") for n, hours in enumerate((slice(50), slice(50, None)))
+    ]
+    check(folder.read(*(folder.text(one("Amps", hours), name) for name, hours in parts)), t1_a=TOWN, t2_a=TOWN)

@@ -216,3 +216,8 @@ def test_one_log_sheet_for_each_feeder(folder):
         return [["Load (A)"], ["Date", *range(1, 25)], *days, ["Max", *[9] * 24], [None, *[9] * 24]]
 
     check(folder.read(folder.workbook({"Town": rows(TOWN), "Mill": rows(MILL)})), town_a=TOWN, mill_a=MILL)
+
+
+def test_log_sheet_with_its_columns_in_reverse(folder):
+    rows = [["Date", "Feeder", *range(1, 25)], *([t.date(), "Town", *day_of(TOWN, day)] for day, t in enumerate(DAYS))]
+    check(folder.read("\n".join(joined(row[::-1]) for row in rows)), Town=TOWN)

@@ -16,13 +16,16 @@ from ampcast_trainer.history.headers import is_summary
 from ampcast_trainer.history.meaning import Header, Meaning, meaning_of, meanings_of
 from ampcast_trainer.history.sheets import MAX_COLUMNS
 from ampcast_trainer.history.table import Numbers, Table
-from ampcast_trainer.history.vocabulary import NOT_NAME_WORDS, PHASE_WORDS, QUALITY, UNIT_WORDS, words_of
+from ampcast_trainer.history.vocabulary import NOT_NAME_WORDS, PHASE_WORDS, PLACES, QUALITY, UNIT_WORDS, words_of
 from ampcast_trainer.history.wall import NONE, RowTimes
 
 
 @dataclass(eq=False)
 class Source:
-    """A file or a sheet. `uses` collects what became of each column, by header."""
+    """A file or a sheet. `uses` collects what became of each column, by header.
+
+    With `lists_feeders`, a column headed as the feeder tells its series apart, so each is one whatever its name.
+    """
 
     path: Path
     sheet_name: str
@@ -33,6 +36,7 @@ class Source:
     times: str = ""
     rows: int = 0
     is_clean: bool = False
+    lists_feeders: bool = False
     uses: dict[str, tuple[str, str]] = field(default_factory=dict)
 
 
@@ -123,6 +127,11 @@ def split_channels(table: Table, times: RowTimes, source: Source, notes: list[st
         timed &= ~spare | np.any([~np.isnan(numbers.values) for _, numbers, _ in kept], axis=0)
     source.layout = "log sheet" if across > 1 else "long" if labels else "wide"
     shown = _telling(table, labels, [header for header, _, _ in kept])
+    source.lists_feeders = (
+        len(kept) == 1
+        and all(PLACES.intersection(words_of(table.header(column))) - UNIT_WORDS for column in shown)
+        and bool(shown)
+    )
     for cells in _groups(table, labels, timed):
         key = tuple(part for column in shown if (part := _label_part(table, column, labels[column].at(cells[0]))))
         if any(map(is_summary, key)):
@@ -169,6 +178,8 @@ def _column_header(table: Table, column: int) -> Header:
 
 def _label_part(table: Table, column: int, text: str) -> str:
     words = set(words_of(table.header(column)))
+    if words & UNIT_WORDS and text.isdigit() and column in table.labels and len(table.labels[column].texts) < 3:
+        return ""
     if text and words & UNIT_WORDS and len(text) < 3:
         return f"({text})"
     return f"phase {text}" if text and words & PHASE_WORDS and len(text) < 3 else text

@@ -58,11 +58,13 @@ def best_of(channels: Sequence[Channel]) -> list[Channel]:
     if not kept:
         return []
 
-    def rank(channel: Channel) -> tuple[int, bool, bool]:
+    def rank(channel: Channel) -> tuple[bool, int, bool, bool]:
         meaning = channel.meaning
-        return LOAD_QUANTITIES.index(meaning.quantity), bool(meaning.extreme), meaning.extreme == "minimum"
+        is_dead = not meaning.phase and not (np.abs(channel.values) > 0).any()
+        return is_dead, LOAD_QUANTITIES.index(meaning.quantity), bool(meaning.extreme), meaning.extreme == "minimum"
 
-    kept = [channel for channel in kept if rank(channel) == min(map(rank, kept))]
+    best = min(map(rank, kept))
+    kept = [channel for channel in kept if rank(channel) == best]
     phased = [channel for channel in kept if channel.meaning.phase]
     whole = [channel for channel in kept if not channel.meaning.phase]
     if phased and whole:
@@ -125,6 +127,7 @@ def _stems(channels: Sequence[Channel], notes: list[str], strict: bool) -> dict[
     is_weather = "weather" in f"{source.path.stem} {source.sheet_name}".lower() and any(
         channel.meaning.quantity in WEATHER_QUANTITIES for channel in channels
     )
+    strict = strict and not source.lists_feeders
     if strict and (sure or is_weather):
         likely = [channel for channel in unknown if _looks_like_load(channel)]
         missed = [channel for channel in likely if is_weather or not _stands_with(channel, sure)]
@@ -205,14 +208,25 @@ def _name_by_source(nameless: dict[Source, list[Channel]], notes: list[str]) -> 
         stems[source_stem(source, sum(other.path == source.path for other in nameless) > 1)] += channels
     if len(stems) < 2:
         return stems
+    if _follow_one_another(list(stems.values())):
+        shared = [word for word in next(iter(stems)).split("_") if all(word in stem.split("_") for stem in stems)]
+        notes.append(f"no header names a feeder, and {listed(list(stems))} follow one another, so they are read as one")
+        return {"_".join(shared) or "load": [channel for channels in nameless.values() for channel in channels]}
+    numbered = defaultdict(list)
+    for stem, channels in stems.items():
+        numbered[re.sub(r"_\d+$", "", stem)].append((stem, channels))
+    for shared_stem, parts in numbered.items():
+        if len(parts) > 1 and _follow_one_another([channels for _, channels in parts]):
+            stems[shared_stem] = [channel for stem, _ in parts for channel in stems.pop(stem)]
+    notes.append(f"no header names a feeder, so each name of a file or sheet is one: {listed(list(stems))}")
+    return stems
+
+
+def _follow_one_another(parts: Sequence[Sequence[Channel]]) -> bool:
     spans = sorted(
-        (min(int(c.strand.wall_s.min()) for c in own), max(int(c.strand.wall_s.max()) for c in own))
-        for own in stems.values()
+        (min(int(c.strand.wall_s.min()) for c in own), max(int(c.strand.wall_s.max()) for c in own)) for own in parts
     )
-    for (start_s, end_s), (next_start_s, next_end_s) in pairwise(spans):
-        if end_s - next_start_s > 0.8 * min(end_s - start_s, next_end_s - next_start_s):
-            notes.append(f"no header names a feeder, so each name of a file or sheet is one: {listed(list(stems))}")
-            return stems
-    shared = [word for word in next(iter(stems)).split("_") if all(word in stem.split("_") for stem in stems)]
-    notes.append(f"no header names a feeder, and {listed(list(stems))} follow one another, so they are read as one")
-    return {"_".join(shared) or "load": [channel for channels in nameless.values() for channel in channels]}
+    return all(
+        end_s - next_start_s <= 0.8 * min(end_s - start_s, next_end_s - next_start_s)
+        for (start_s, end_s), (next_start_s, next_end_s) in pairwise(spans)
+    )

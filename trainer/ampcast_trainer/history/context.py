@@ -10,7 +10,11 @@ from ampcast_trainer.history.meaning import Meaning, meaning_of
 from ampcast_trainer.history.stamps import MONTHS, dates_within, plain
 from ampcast_trainer.history.vocabulary import UNITS, WEATHER_QUANTITIES, words_of
 
-_RATING = re.compile(r"\d[\d./x ]*\s*(?:kv|mva|kva|mw|kw|a|amps?)\b", re.IGNORECASE)
+# A rating such as "10 MVA", a letter such as that of "Annex A", and "current month".
+_NO_UNIT = re.compile(
+    r"\d[\d./x ]*\s*(?:kv|mva|kva|mw|kw|a|amps?)\b|(?<!in) a\b|current.(?:month|year|week|day|period|date|page|user)",
+    re.IGNORECASE,
+)
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:\d\d){0,2}(?:q[1-4])?|q[1-4]|(?:sheet|part|week|tabelle|feuil|hoja)\d*")
 _PERIOD_WORDS = {"pre", "post", "before", "after", "to", "from", "copy", "old", "new", "final", "export", "history"}
 
@@ -18,16 +22,18 @@ _PERIOD_WORDS = {"pre", "post", "before", "after", "to", "from", "copy", "old", 
 def in_context(meanings: Sequence[Meaning], source: Source, stated: HistoryConfig, notes: list[str]) -> list[Meaning]:
     if source.is_clean:
         return list(meanings)
-    sheet, file = meaning_of(source.sheet_name), meaning_of(_RATING.sub(" ", source.path.stem))
-    titles = [meaning_of(_RATING.sub(" ", title[:200])) for title in source.titles]
+    sheet, file = (meaning_of(_NO_UNIT.sub(" ", name)) for name in (source.sheet_name, source.path.stem))
+    titles = [meaning_of(_NO_UNIT.sub(" ", title[:200])) for title in source.titles]
     # "current" and "a" in a file's name are more often just words.
     names_unit = any(word in UNITS for word in words_of(source.path.stem))
     told = [each for each in (sheet, *titles, *[file] * names_unit) if each.may_be_load and each.unit]
     agreed = told[0] if len({each.unit for each in told}) == 1 and not stated.unit else None
-    if any(each.may_be_load and each.unit for each in meanings) and len(meanings) > 1:
+    if any(each.may_be_load and each.unit for each in meanings) and not source.lists_feeders:
         agreed = None
     found = []
     for meaning in meanings:
+        if source.lists_feeders and meaning.stem and meaning.quantity in ("other", "outage", "quality"):
+            meaning = replace(meaning, quantity="unknown")
         if meaning.quantity in ("unknown", "load"):
             around = [sheet, file] if len(meanings) == 1 and not meaning.stem else []
             weather = next((each for each in around if each.quantity in WEATHER_QUANTITIES), None)

@@ -10,9 +10,16 @@ from typing import Literal
 from ampcast.grid import DAY_S, HOUR_S
 from ampcast_trainer.history.cells import looks_numeric
 from ampcast_trainer.history.headers import Rows, find_headers, names_time
-from ampcast_trainer.history.meaning import Header
+from ampcast_trainer.history.meaning import Header, meaning_of
 from ampcast_trainer.history.stamps import dates_within, parse_stamp, parse_stamps, plain
-from ampcast_trainer.history.vocabulary import CLOCK_WORDS, DATE_WORDS, words_of
+from ampcast_trainer.history.vocabulary import (
+    CLOCK_MODIFIERS,
+    CLOCK_WORDS,
+    DATE_WORDS,
+    NAME_WORDS,
+    UNIT_WORDS,
+    words_of,
+)
 
 TimeRole = Literal["date", "clock", "year", "month", "day", "minute", "title"]
 
@@ -75,9 +82,9 @@ def _time_kinds(cells: Sequence[str], is_first: bool) -> list[str]:
     kinds = [_kind(cell) for cell in cells]
     may_date, may_clock = is_first and _counts_like_time(cells, kinds), False
     for row, (cell, kind) in enumerate(zip(cells, kinds, strict=True)):
-        if kind == "text" and names_time(cell) and len(words_of(cell)) <= 4:
+        if kind == "text" and names_time(cell) and meaning_of(cell).quantity in ("unknown", "other"):
             may_date = may_date or names_time(cell, DATE_WORDS - {"data", "t"}) or (is_first and names_time(cell))
-            may_clock = names_time(cell, CLOCK_WORDS)
+            may_clock = names_time(cell, CLOCK_WORDS) and set(words_of(cell)) <= CLOCK_WORDS | CLOCK_MODIFIERS
         elif kind == "number" and may_date and _DATE_NUMBER.fullmatch(cell):
             kinds[row] = "date"
         elif may_clock and (kind == "number" or re.fullmatch(r"\d\d?\s*(?:-|to)\s*\d\d?", cell)):
@@ -198,7 +205,7 @@ def _has_clocks(cells: Sequence[str], kinds: Sequence[str]) -> bool:
 def _log_sheet(rows: Rows) -> Layout | None:
     for index, row in enumerate(rows[:-1][:60]):
         below = rows[index + 1 :]
-        across = _times_across(row)
+        across = _times_across(list(enumerate(row))) or _times_across(list(enumerate(row))[::-1])
         if across and not any(_kind(cells[column]) == "date" for cells in below[:3] for column in across):
             headers: list[Header] = [
                 (name,) if (name := cell or (rows[index - 1][column] if index else "")) else ()
@@ -216,15 +223,21 @@ def _log_sheet(rows: Rows) -> Layout | None:
                 _has_clocks([r[c] for r in below], kinds[c]) or ("clock" in kinds[c] and c < min(across)) for c in rest
             ):
                 return None
-            labels = [column for column in rest if column not in times and column < min(across)]
+            labels = [
+                column for column in rest if column not in times and (column < min(across) or _names(headers[column]))
+            ]
             titles = [" ".join(filter(None, above)) for above in rows[:index] if any(above)]
             return Layout(index + 1, headers, titles, [Panel(times, labels)], across, rows[:index])
     return None
 
 
-def _times_across(row: Sequence[str]) -> dict[int, str]:
+def _names(header: Header) -> bool:
+    return not (NAME_WORDS | UNIT_WORDS).isdisjoint(words_of(" ".join(header)))
+
+
+def _times_across(row: Sequence[tuple[int, str]]) -> dict[int, str]:
     """The run of cells that name the hours of a day, or name days."""
-    for is_time, group in groupby(enumerate(row), lambda cell: _may_head_a_time(cell[1])):
+    for is_time, group in groupby(row, lambda cell: _may_head_a_time(cell[1])):
         cells = dict(group)
         if not is_time or len(cells) < 3:
             continue

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from ampcast.clean_table import parse_header
@@ -28,20 +28,44 @@ def match_feeders(channels: Sequence[Channel], options: ReadOptions, notes: list
         groups = _chosen(channels, stated.load_columns)
     else:
         groups = find_groups(channels, notes, strict=site is None and options.feeders is None)
+    groups = [group for group in groups if group.id not in stated.ignore_columns]
     if site:
         groups = _for_site(groups, channels, site, options.feeders is None, notes)
     if options.feeders is not None:
-        found = _by_id(groups, channels, list(options.feeders), notes)
-        missing = [feeder for feeder in options.feeders if feeder not in found]
-        if not found:
-            raise AmpcastError(
-                f"the model's feeders are {listed(missing)}, but the files have no such column; they have "
-                f"{listed([group.id for group in groups]) or 'no load'}. "
-                "Map them with --load-column ID=HEADER or --config"
-            )
-        notes += [f"the files have no column for the model's {listed(missing)}"] * bool(missing)
-        groups = list(found.values())
+        groups = _for_model(groups, channels, list(options.feeders), bool(site or stated.load_columns), notes)
     return groups
+
+
+def _for_model(
+    groups: Sequence[Group], channels: Sequence[Channel], ids: Sequence[str], all_are_load: bool, notes: list[str]
+) -> list[Group]:
+    """The model's feeders, then any other that is clearly load, since a model serves feeders that it has not seen."""
+    found = _by_id(groups, channels, ids, notes)
+    others = [
+        group
+        for group in _unused(groups, found.values())
+        if all_are_load
+        or any(c.source.is_clean or c.source.lists_feeders or c.meaning.quantity != "unknown" for c in group.channels)
+    ]
+    if not found and not others:
+        raise AmpcastError(
+            f"the model's feeders are {listed(ids)}, but the files have no such column; they have "
+            f"{_headers(channels)}. Map them with --load-column ID=HEADER or --config"
+        )
+    if missing := [feeder for feeder in ids if feeder not in found]:
+        notes.append(f"the files have no column for the model's {listed(missing)}")
+    if others:
+        notes.append(f"the model was not trained on {listed([group.id for group in others])}")
+    return [*found.values(), *others]
+
+
+def _unused(groups: Sequence[Group], taken: Iterable[Group]) -> list[Group]:
+    used = {(channel.source, channel.name) for group in taken for channel in group.channels}
+    return [
+        group
+        for group in groups
+        if any(map(has_readings, group.channels)) and used.isdisjoint((c.source, c.name) for c in group.channels)
+    ]
 
 
 def _named(channels: Sequence[Channel], patterns: Sequence[str]) -> list[Channel]:
@@ -124,12 +148,7 @@ def _for_site(
             f"no column in the history matches the site file's feeder {listed(missing)}; the files have "
             f'{_headers(channels)}. Give each such feeder column = "HEADER", or column = [] if it has no history yet'
         )
-    used = {(channel.source, channel.name) for group in found.values() for channel in group.channels}
-    spare = [
-        g
-        for g in groups
-        if any(map(has_readings, g.channels)) and used.isdisjoint((c.source, c.name) for c in g.channels)
-    ]
+    spare = _unused(groups, found.values())
     for channel in (channel for group in spare for channel in group.channels):
         channel.record("ignored: no feeder of the site")
     notes += [f"left out, since the site file has no feeder for them: {listed([g.id for g in spare])}"] * bool(spare)

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from unicodedata import normalize
 
 from ampcast_trainer.history import vocabulary as known
 from ampcast_trainer.history.vocabulary import LOAD_QUANTITIES, Quantity, words_of
@@ -14,7 +15,7 @@ Header = tuple[str, ...]
 
 _BRACKETED_UNIT = re.compile(r"[(\[]\s*(?:in\s+)?(a|w|va|v)\s*[)\]]|\bin (A)$", re.IGNORECASE)
 _FUSED_PHASE = re.compile(r"i(?P<current>[abcry]|l[123])|phs?(?P<after>[abcry123])|(?P<before>[ryb])ph|phase([123abc])")
-_VOLTAGE_LEVELS = {"3", "6", "8", "10", "11", "15", "20", "22", "25", "30", "33", "35", "66", "69", "110", "132"}
+_VOLTAGE_LEVELS = {"10", "11", "15", "20", "22", "25", "30", "33", "35", "66", "69", "110", "132"}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def meanings_of(headers: Sequence[Header]) -> list[Meaning]:
 
 
 def _split(header: Header) -> tuple[str, ...]:
-    text = " ".join(f"({part})" if part == "V" else part for part in header)[:300]
+    text = normalize("NFKC", " ".join(f"({part})" if part == "V" else part for part in header)[:300].replace("º", "°"))
     return tuple(words_of(_BRACKETED_UNIT.sub(lambda unit: f" unit0{(unit[1] or unit[2]).lower()} ", text)))
 
 
@@ -86,9 +87,9 @@ def _meaning(header: Header, words: Sequence[str], rivals: Sequence[set[str]], n
             phase = word
         elif word == "a" and _a_is_amps(header, before, after, rivals[index], words):
             units.insert(0, ("current", "A"))
-        elif word in known.UNITS and not (word == "kv" and before in _VOLTAGE_LEVELS and _is_name(after)):
+        elif word in known.UNITS and not _is_voltage_level(words, index):
             units.append(known.UNITS[word])
-        elif word in known.NAMES and not (word in ("power", "last") and _is_name(after)):
+        elif word in known.NAMES and not (_quantity(word) == "load" and _is_name(after)):
             names.append(known.NAMES[word])
         elif word in known.TAG_LETTERS and _is_tag_letter(word, before, after, is_tag, numerals, bool(phase)):
             names.append(known.TAG_LETTERS[word])
@@ -113,6 +114,14 @@ def _is_name(word: str) -> bool:
     return word.isalpha() and word != "in" and not any(word in each for each in vocabulary)
 
 
+def _is_voltage_level(words: Sequence[str], index: int) -> bool:
+    """The "11 kV" of a feeder's name, unlike that of "Feeder 11 kV", which heads its voltage."""
+    earlier, number, unit, after = ("", "", *words, "")[index : index + 4]
+    if unit != "kv" or not number.isdigit():
+        return False
+    return _is_name(after) or earlier.isdigit() or (number in _VOLTAGE_LEVELS and earlier not in known.EQUIPMENT)
+
+
 def _is_place(word: str) -> bool:
     return _is_name(word) and word not in ("code", "codes", "of", "bits", "word", "text", *known.QUALITY)
 
@@ -133,13 +142,13 @@ def _is_phase(words: Sequence[str], index: int, rivals: set[str], says_current: 
     others = [*words[:index], *words[index + 1 :]]
     states_quantity = any(word.startswith("unit0") or word in ("i", "a") or _quantity(word) for word in others)
     is_current = says_current and any(word in ("i", "a", "unit0a") or _quantity(word) == "current" for word in others)
-    return states_quantity and is_current and (index == 0 or words[index - 1] not in known.EQUIPMENT)
+    return states_quantity and is_current and (index == 0 or words[index - 1] not in known.PLACES)
 
 
 def _a_is_amps(header: Header, before: str, after: str, rivals: set[str], words: Sequence[str]) -> bool:
     if "b" in rivals or {"voltage", "power factor", "reactive power"} & set(map(_quantity, words)):
         return False
-    if before in known.EQUIPMENT:
+    if before in known.PLACES:
         return not (after or header[-1].lower().endswith(" a"))
     return after in ("", "unit0a", *known.PHASE_WORDS, *known.FILLERS, *known.EXTREMES) or "phs" in after
 
@@ -178,6 +187,10 @@ def _settle(
     if quantity == "unknown" and present & known.OUTAGE:
         return "outage", ""
     is_equipment = present & known.EQUIPMENT and not present & {"tap", "position", "oil", "id"}
-    if quantity == "unknown" and present & known.NOT_LOAD_UNLESS_STATED and not is_equipment:
+    # "Oil Mill" is a place.
+    is_place = (
+        words and words[-1] not in (*known.NOT_LOAD_UNLESS_STATED, "no", "number", "level") and _is_name(words[-1])
+    )
+    if quantity == "unknown" and present & known.NOT_LOAD_UNLESS_STATED and not (is_equipment or is_place):
         return "other", ""
     return quantity, unit

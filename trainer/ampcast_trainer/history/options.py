@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`overrides` win over the site file's `[history]`. `feeders` are a model's ids and units: only those are read."""
+    """`overrides` win over the site file's `[history]`. `feeders` are the ids and units that a model knows."""
 
     grid: Grid
     site: "SiteConfig | None" = None

@@ -16,9 +16,11 @@ from ampcast_trainer.history.matching import answers_to, match_feeders
 from ampcast_trainer.history.options import ReadOptions, remedy
 from ampcast_trainer.history.records import ColumnUse, Records, SourceAccount
 from ampcast_trainer.history.sampling import Sampler
-from ampcast_trainer.history.sources import MAX_YEARS, read_channels
+from ampcast_trainer.history.sources import read_channels
 from ampcast_trainer.history.spans import Means, interval_means
 from ampcast_trainer.history.weather import read_weather
+
+MAX_YEARS = 50
 
 
 def read_history(paths: Sequence[Path], options: ReadOptions) -> Records:
@@ -72,7 +74,12 @@ def _without_ignored(channels: Sequence[Channel], patterns: Sequence[str]) -> li
 
 def _final_id(group: Group, unit: Unit, options: ReadOptions, groups: Sequence[Group]) -> str:
     """An id that ends in the unit of its header must not keep it once the load is in amps."""
-    if group.in_site or options.feeders is not None or suffix_unit(group.id) in ("unknown", unit) or unit != "A":
+    if (
+        group.in_site
+        or group.id in (options.feeders or ())
+        or suffix_unit(group.id) in ("unknown", unit)
+        or unit != "A"
+    ):
         return group.id
     renamed = f"{group.id.rpartition('_')[0]}_a"
     rivals = [other for other in groups if other is not group and other.id.rpartition("_")[0] == renamed[:-2]]
@@ -112,9 +119,8 @@ def _with_sums(history: History, units: dict[str, Unit], bases: dict[str, str], 
     """A feeder that the site file sums from others needs no column of its own."""
     load = dict(history.load)
     for feeder in options.site.feeders if options.site else ():
-        is_wanted = options.feeders is None or feeder.id in options.feeders
         members = {units.get(member) for member in feeder.sum_of}
-        if is_wanted and feeder.id not in load and len(members) == 1 and (unit := members.pop()):
+        if feeder.id not in load and len(members) == 1 and (unit := members.pop()):
             load[feeder.id] = np.sum([load[member] for member in feeder.sum_of], axis=0)
             units[feeder.id], bases[feeder.id] = unit, f"sum of {', '.join(feeder.sum_of)}"
     return History(history.grid, history.start_s, load, history.weather)

@@ -179,8 +179,8 @@ def _workbook_sheets(path: Path, wanted: Sequence[str]) -> Iterator[Sheet]:
                     yield Sheet(path, name, list(islice(_rows(sheet), HEAD_ROWS)), partial(_workbook_blocks, sheet))
     except (CalamineError, zipfile.BadZipFile) as error:
         raise AmpcastError(
-            f"{path} is not a workbook that can be opened ({error}); save it again without a password, "
-            "or name it .csv if it is text"
+            f"{path} is not a workbook that can be opened ({error}); save it again with no password and no stray "
+            "cells far from the table, or name it .csv if it is text"
         ) from error
 
 

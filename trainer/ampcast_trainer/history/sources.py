@@ -23,8 +23,7 @@ from ampcast_trainer.history.table import Table, load_tables
 from ampcast_trainer.history.wall import row_times
 from ampcast_trainer.history.zones import choose_zone, wall_text
 
-MAX_YEARS = 50
-
+_LAST_DAY = 47482
 _ORDER_NAMES = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _NOT_IN_A_CLEAN_TABLE = ("voltage", "power factor", "reactive power", "frequency", "energy")
 
@@ -50,12 +49,12 @@ def read_channels(
         is_weather = family[0][1].weather_only
         zone = (stated.weather_timezone if is_weather else None) or stated.file_timezone or named_zone(family[0][0])
         own = _family_channels(family, zone or options.grid.timezone, options, notes)
+        _check_span(own)
         zone = zone or choose_zone(
             own, options.grid.timezone, "weather_timezone" if is_weather else "file_timezone", notes
         )
         zones |= {source: zone for _, source in family}
         channels += own
-    _check_span(channels)
     return sorted(channels, key=lambda channel: sources.index(channel.source)), {each: zones[each] for each in sources}
 
 
@@ -119,9 +118,9 @@ def _check_span(channels: Sequence[Channel]) -> None:
         present = np.flatnonzero(np.bincount(days - first))
         breaks = np.flatnonzero(np.diff(present) > 300) + 1
         stray = min(np.split(present, breaks), key=len)
-        if (len(breaks) and len(stray) <= 2 and len(present) > 10) or present[-1] > MAX_YEARS * 366 or first < 0:
+        if (len(breaks) and len(stray) <= 2 and len(present) > 10) or not 0 < first <= days.max() < _LAST_DAY:
             cell = int((days == first + stray[0]).argmax())
             raise AmpcastError(
                 f"{strand.source.place}, row {strand.rows[cell]}: {wall_text(int(strand.wall_s[cell]))} lies far from "
-                f"the other dates, or outside {MAX_YEARS} years of history; correct the row"
+                f"the other dates, or outside 1970 to 2099; correct the row"
             )

@@ -62,7 +62,7 @@ def plain(text: str) -> str:
     """Lower case, without accents, typographic dashes or full-width forms."""
     if not text.isascii():
         text = re.sub("[\u2010-\u2015\u2212]", "-", unicodedata.normalize("NFKD", text))
-        text = "".join(letter for letter in text if not unicodedata.combining(letter))
+        text = unicodedata.normalize("NFC", re.sub("(?<=[A-Za-z])[\u0300-\u036f]+", "", text))
     return text.lower().strip()
 
 

@@ -75,7 +75,8 @@ class _TimeColumn:
         first_colon = cells.str.find(":", literal=True)
         if first_colon.null_count() > cells.null_count():
             text = cells.str.strip_chars().str.replace(",", ".", literal=True)
-            numbers = text.cast(pl.Float64, strict=False).fill_nan(None)
+            numbers = text.cast(pl.Float64, strict=False)
+            numbers = numbers.set(~(numbers.abs() < 1e20).fill_null(False), None)
             self.any_number |= numbers.null_count() < len(numbers)
             self.numbers.append(numbers.to_numpy())
             cells = cells.set(numbers.is_not_null(), None)

@@ -1,6 +1,7 @@
 """The words that headers are made of, in lower case and without accents."""
 
 import re
+import unicodedata
 from typing import Literal
 
 from ampcast_trainer.history.stamps import plain
@@ -89,6 +90,8 @@ EQUIPMENT = _words(
     "feeder feeders fdr circuit ckt line zone bay bus transformer trafo tx incomer breaker cb section area"
 )
 
+PLACES = EQUIPMENT | _words("site substation station plant block unit annex")
+
 FILLERS = _words(
     "value values val valor valeur wert reading readings data measured measurement inst instantaneous actual rms mag "
     "cval avg average mean active real apparent hourly pct percent relative speed deg"
@@ -118,6 +121,10 @@ OUTAGE = _words("shutdown outage")
 
 DATE_WORDS = _words("date datetime timestamp stamp time ts epoch unix utc datum zeit zeitstempel fecha data day dt t")
 CLOCK_WORDS = _words("time hour hours hr hrs he hora heure uhrzeit stunde ora period interval block slot hhmm sp")
+CLOCK_MODIFIERS = _words(
+    "of the day no number local utc gmt ist lst start starting beginning from end ending to settlement trading reading "
+    "hh mm ss h in half log"
+)
 NAME_WORDS = _words(
     "tag tagname point name feeder site substation station circuit meter id channel signal parameter param variable "
     "quantity phase device asset transformer bay metric measurand location sensor item series particulars "
@@ -136,7 +143,7 @@ _SPELLINGS = (
     (r"\bm\s*/\s*s(?:ec)?\b|(?<=_)m_s\b", " mps "),
     (r"\bmp/h\b", " mph "),
     (r"w\s*/\s*m\^?2|w_m2", " wm2 "),
-    (r"(?:[°º]|(?<![a-z])deg(?:rees?)?)[\s._]*([cf])\b", r" deg\1 "),
+    (r"(?:°|(?<![a-z])deg(?:rees?)?)[\s._]*([cf])\b", r" deg\1 "),
     (r"power[\s_.-]*factor|\bp\.\s?f\b|cos\s*φ", " pf "),
     (r"dry[\s_-]*bulb", " drybulb "),
     (r"%", " pct "),
@@ -160,11 +167,11 @@ _KNOWN = {
 
 def words_of(header: str) -> list[str]:
     """A header's words. `TownAmps` is split, since a known word is part of it; `McKay` and `11kV` stay whole."""
-    header = header.replace("²", "2").replace("℃", "°C").replace("℉", "°F")
+    header = unicodedata.normalize("NFKC", header.replace("º", "°"))
     for pattern, spelling in _SPELLINGS:
         header = re.sub(pattern, spelling, header, flags=re.IGNORECASE)
     words: list[str] = []
-    for word in re.findall(r"[^\s!-/:-@\[-`{-~]+", header):
+    for word in re.findall(r"[^\s\x00-/:-@\[-`{-~]+", header):
         pieces = [piece.lower() for piece in _PIECES.findall(word)] if word.isascii() else []
         whole = plain(word)
         splits = whole not in _KNOWN and not _KNOWN.isdisjoint(pieces) and not re.fullmatch(r"\d+(?:kv|mva|kva)", whole)
