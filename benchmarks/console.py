@@ -1,4 +1,4 @@
-"""How `ampcast console` copes with a fleet: python benchmarks/console.py [--sites 200] [--feeders 16]
+"""How `ampcast console` copes with a fleet: python -m benchmarks.console [--sites 200] [--feeders 16]
 
 It needs mosquitto, chromium and the development install. The broker keeps mosquitto's default queue limit.
 """
@@ -17,8 +17,6 @@ from pathlib import Path
 
 import psutil
 from playwright.sync_api import expect, sync_playwright
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from ampcast.messages.catalogue import topic_of
 from ampcast.messages.envelope import encode

@@ -1,6 +1,6 @@
 """Day-ahead F2 of the overload warnings against "same as yesterday", on the public data sets.
 
-    python benchmarks/warning_skill.py SETS [--runs FOLDER]
+    python -m benchmarks.warning_skill SETS [--runs FOLDER]
 
 Each SETS/NAME.csv is trained on its first three quarters and replayed over the rest, unless FOLDER/NAME/backtest.csv
 is there already. The sets have no ratings, so the limit is the 95th percentile of the month before: once of the month
@@ -17,58 +17,39 @@ import numpy as np
 import pandas as pd
 from rich.console import Console
 
-from ampcast.grid import Grid
+from ampcast.clean_table import write_clean_table
 from ampcast.quantities import QUANTILE_NAMES
-from ampcast.series import History
 from ampcast_trainer.warning_scores import WarningScores, score_warnings, trailing_limits, warning_table
+from benchmarks.public_sets import PublicSet, read_sets
 
 GOAL = 0.15
-PLACES = {
-    "alliander": ("Europe/Amsterdam", "NL"),
-    "cornwall": ("Europe/London", "GB"),
-    "godishala": ("Asia/Kolkata", "IN"),
-    "staplegrove": ("Europe/London", "GB"),
-    "tetouan": ("UTC", "MA"),
-}
 
 
-def epoch_s(times: pd.Series) -> np.ndarray:
-    return pd.to_datetime(times, utc=True).dt.as_unit("s").astype("int64").to_numpy()
-
-
-def train_and_replay(path: Path, run: Path) -> None:
-    header, *rows = path.read_text().splitlines(keepends=True)
-    cut, (timezone, country) = len(rows) * 3 // 4, PLACES[path.stem]
+def train_and_replay(data: PublicSet, run: Path) -> None:
+    history = data.history
     run.mkdir(parents=True, exist_ok=True)
-    (run / "train.csv").write_text("".join([header, *rows[:cut]]))
+    write_clean_table(run / "train.csv", history.between(history.start_s, data.cut_s))
+    place = ["--timezone", history.grid.timezone, *(["--country", data.country] if data.country else [])]
+    start = history.grid.local(data.cut_s).isoformat()
     for words in (
-        ["train", run / "train.csv", "--timezone", timezone, "--country", country, "--out", run / "model"],
-        [
-            "backtest",
-            run / "model/model.ampcast",
-            path,
-            "--from",
-            rows[cut].split(",")[0],
-            "--out",
-            run / "backtest.csv",
-        ],
+        ["train", run / "train.csv", *place, "--out", run / "model"],
+        ["backtest", run / "model/model.ampcast", data.path, "--from", start, "--out", run / "backtest.csv"],
     ):
         subprocess.run([sys.executable, "-m", "ampcast", *words], check=True, stdout=subprocess.DEVNULL)
 
 
-def score_set(path: Path, run: Path) -> dict[str, dict[str, WarningScores]]:
+def score_set(data: PublicSet, run: Path) -> dict[str, dict[str, WarningScores]]:
     """By kind of limit, then by series."""
-    table = pd.read_csv(path)
+    history = data.history
     scores: dict[str, dict[str, WarningScores]] = {"moving": {}, "fixed": {}}
     for feeder, rows in pd.read_csv(run / "backtest.csv").groupby("feeder"):
-        start_s = int(epoch_s(table["timestamp"])[0])
-        history = History(Grid(PLACES[path.stem][0]), start_s, {feeder: table[feeder].to_numpy(float)})
-        origins_s = epoch_s(rows.loc[rows["lead"] == 1, "origin"])
+        origins = pd.to_datetime(rows.loc[rows["lead"] == 1, "origin"], utc=True)
+        origins_s = origins.dt.as_unit("s").astype("int64").to_numpy()
         quantiles = rows[list(QUANTILE_NAMES)].to_numpy().reshape(len(origins_s), -1, len(QUANTILE_NAMES))
         moving = trailing_limits(history, feeder)
         fixed = np.full(history.length, moving[history.index(origins_s[0])])
         for kind, limits in (("moving", moving), ("fixed", fixed)):
-            scores[kind][f"{path.stem}:{feeder}"] = score_warnings(quantiles, origins_s, history, feeder, limits)
+            scores[kind][f"{data.name}:{feeder}"] = score_warnings(quantiles, origins_s, history, feeder, limits)
     return scores
 
 
@@ -86,15 +67,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("sets", type=Path)
     parser.add_argument("--runs", type=Path, help="where bundles and backtests are kept, and reused")
-    parser.add_argument("--only", nargs="+", choices=PLACES, default=PLACES)
+    parser.add_argument("--only", nargs="+", metavar="NAME", default=())
     options = parser.parse_args()
     scores: dict[str, dict[str, WarningScores]] = {}
     with tempfile.TemporaryDirectory() as scratch:
-        for name in options.only:
-            path, run = options.sets / f"{name}.csv", (options.runs or Path(scratch)) / name
+        for data in read_sets(options.sets, options.only):
+            run = (options.runs or Path(scratch)) / data.name
             if not (run / "backtest.csv").exists():
-                train_and_replay(path, run)
-            for kind, by_series in score_set(path, run).items():
+                train_and_replay(data, run)
+            for kind, by_series in score_set(data, run).items():
                 scores.setdefault(kind, {}).update(by_series)
     met = [report(kind, by_series) for kind, by_series in scores.items()]
     return 0 if all(met) else 1

@@ -97,6 +97,11 @@ class Band:
             scale, shift_a = 1.0, measured_a - expected_a
         return replace(self, rows=tuple(tuple(load_a * scale + shift_a for load_a in row) for row in self.rows))
 
+    def over(self, other: "Band") -> "Band":
+        """The other band, with this one's rows for the intervals that both have."""
+        own = (self._rows_at(other.start_s + index * other.step_s) for index in range(len(other.rows)))
+        return replace(other, rows=tuple(rows[0] if rows else row for rows, row in zip(own, other.rows, strict=True)))
+
     def _side(self, minute: Minute) -> int:
         """1 well above the band, -1 well below, otherwise 0. The band is of interval means, and minutes swing more."""
         rows = self._rows_at(minute.time_s)

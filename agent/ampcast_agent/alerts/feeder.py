@@ -6,7 +6,7 @@ from datetime import datetime
 
 import msgspec
 
-from ampcast.alerts.outlook import Outlook, outlook
+from ampcast.alerts.outlook import Outlook, leads_passed, outlook
 from ampcast.alerts.rule import Level, Risk, Standing, alert_state, next_standing
 from ampcast.grid import utc_time
 from ampcast.messages.alert import AlertMessage, AlertState, Condition
@@ -55,6 +55,7 @@ class FeederAlerts:
         self._meter = MeterCheck(settings.stuck_s, resolution_a)
         self._recent = RecentLoad()
         self._forecast = LiveForecast(limits)
+        self._view, self._ahead = ("", -1), Outlook()
         self._sent: AlertMessage | None = None
         self._sent_for: ForecastMessage | None = None
 
@@ -102,7 +103,9 @@ class FeederAlerts:
     def alert(self, mono_s: float, now_s: float, doubts: Sequence[str] = ()) -> AlertMessage | None:
         """The alert, if it has changed or is due for renewal. `doubts` are the caller's own, such as a bad clock."""
         forecast = self._forecast.published
-        ahead = outlook(forecast, now_s, self._settings) if forecast else Outlook()
+        if forecast and (view := (forecast.id, leads_passed(forecast, now_s))) != self._view:
+            self._view, self._ahead = view, outlook(forecast, view[1], self._settings)
+        ahead = self._ahead
         peak, risk = self._worst(ahead, now_s)
         self._standing = next_standing(self._standing, risk, mono_s, self._settings)
         reasons = tuple(dict.fromkeys([*self._doubts(mono_s, now_s), *doubts]))
@@ -163,7 +166,7 @@ class FeederAlerts:
             return [*doubts, "no_forecast"]
         if not forecast.origin.timestamp() - forecast.step_s <= now_s <= forecast.valid_until.timestamp():
             doubts.append("stale_forecast")
-        if any(point.overload_probability is None for point in forecast.points):
+        if any(span.limit_a is None for span in forecast.limits):
             doubts.append("no_limit")
         if forecast.quality != "good":
             doubts.extend(forecast.reasons or (forecast.quality,))

@@ -7,18 +7,18 @@ from ampcast.messages.alert import Condition
 
 NO_CURRENT_A = 0.5
 _NOISE_SHARE = 0.002
-_POLLS_TO_LOSE = 2
+_POLLS_TO_FAULT = 2
 _POLLS_TO_RECOVER = 3
 _LEAST_SILENCE_S = 60.0
 _SLOWEST_POLL_S = 900.0
 
 
 class MeterCheck:
-    """A fault shows at once, but for a single missed poll. Recovery takes a few polls, so a bad link does not flap."""
+    """A fault shows at once, but for a single odd poll. Recovery takes a few polls, so a bad link does not flap."""
 
     def __init__(self, stuck_s: float, resolution_a: float) -> None:
         self._stuck_s, self._resolution_a = stuck_s, resolution_a
-        self._missed = self._normal = 0
+        self._missed = self._normal = self._zeros = 0
         self._polled_s: float | None = None
         self._patience_s = _SLOWEST_POLL_S
         self._read = False
@@ -38,7 +38,7 @@ class MeterCheck:
         read_a = [abs(phase_a) for phase_a in phases_a if phase_a is not None and math.isfinite(phase_a)]
         if not usable or not read_a:
             self._missed, self._normal = self._missed + 1, 0
-            if self._missed >= _POLLS_TO_LOSE:
+            if self._missed >= _POLLS_TO_FAULT:
                 # Some relays mark currents as not available while the breaker is open.
                 self.condition = "tripped" if closed is False else "lost"
             return
@@ -50,11 +50,15 @@ class MeterCheck:
 
     def _classify(self, mono_s: float, phases_a: list[float], closed: bool | None) -> Condition:
         highest_a = max(phases_a)
-        if highest_a <= NO_CURRENT_A:
+        self._zeros = self._zeros + 1 if highest_a <= NO_CURRENT_A else 0
+        if self._zeros:
             self._ranges_a = []
             if closed is None and self.condition == "tripped":
                 return "tripped"  # One unread position does not undo what the breaker said.
-            return "tripped" if closed is False else "no_current"
+            if closed is False:
+                return "tripped"
+            # Load passes through zero when generation takes over.
+            return "no_current" if self._zeros >= _POLLS_TO_FAULT else "normal"
         noise_a = highest_a * _NOISE_SHARE
         band_a = max(noise_a, self._resolution_a)
         ranges_a = [

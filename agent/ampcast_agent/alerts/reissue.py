@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ampcast.grid import DAY_S
 from ampcast.messages.compose import forecast_message
 from ampcast.messages.envelope import issue_time
 from ampcast.messages.forecast import ForecastMessage
@@ -18,6 +19,7 @@ class LiveForecast:
         self._limits = limits
         self._modelled: ForecastMessage | None = None
         self._modelled_band = self._band = Band()
+        self._undisturbed: Band | None = None
         self._is_moved = False
         self.published: ForecastMessage | None = None
 
@@ -46,7 +48,16 @@ class LiveForecast:
 
     def _follow(self, minutes: Sequence[Minute]) -> None:
         self._is_moved = self._modelled_band.is_left_by(minutes)
-        self._band = self._modelled_band.moved_to(minutes) if self._is_moved else self._modelled_band
+        if not self._is_moved:
+            self._band = self._modelled_band
+            return
+        if self._undisturbed is None or not 0 <= minutes[0].time_s - self._undisturbed.start_s < DAY_S:
+            self._undisturbed = self._modelled_band
+        if self._undisturbed.is_left_by(minutes):
+            self._band = self._modelled_band.moved_to(minutes)
+        else:
+            # The disturbance is over. Only the model's first leads followed it, so scaling all would overshoot.
+            self._band = self._undisturbed.over(self._modelled_band)
 
     def _reissued(self, modelled: ForecastMessage, now_s: float, *, tripped: bool) -> ForecastMessage:
         return forecast_message(

@@ -14,13 +14,7 @@ class Outlook(NamedTuple):
     peak: Peak | None = None
     risks: tuple[tuple[datetime, Risk], ...] = ()
     """For each interval that has a limit, in order."""
-
-    @property
-    def worst(self) -> Risk:
-        return Risk(
-            max((risk.probability for _, risk in self.risks), default=0.0),
-            max((risk.load_share for _, risk in self.risks), default=0.0),
-        )
+    worst: Risk = Risk(0.0, 0.0)
 
     def first_at(self, level: Level, settings: AlertSettings) -> datetime | None:
         """The first interval that would raise this level, or else the first that keeps it."""
@@ -31,16 +25,21 @@ class Outlook(NamedTuple):
         return None
 
 
-def outlook(forecast: ForecastMessage, now_s: float, settings: AlertSettings) -> Outlook:
-    """The interval in progress counts as ahead."""
-    passed = max(int((now_s - forecast.origin.timestamp()) // forecast.step_s), 0)
+def leads_passed(forecast: ForecastMessage, now_s: float) -> int:
+    """The interval in progress still counts as ahead."""
+    return max(int((now_s - forecast.origin.timestamp()) // forecast.step_s), 0)
+
+
+def outlook(forecast: ForecastMessage, passed: int, settings: AlertSettings) -> Outlook:
     points = forecast.points[passed : passed + settings.ahead_h * HOUR_S // forecast.step_s]
     limits_a = [limit_at(forecast.limits, point.time.timestamp()) for point in points]
-    return Outlook(
-        coming_peak(points, limits_a, forecast.peak_ratio),
-        tuple(
-            (point.time, Risk(point.overload_probability or 0.0, abs(point.p50) * forecast.peak_ratio / limit_a))
-            for point, limit_a in zip(points, limits_a, strict=True)
-            if limit_a is not None
-        ),
+    risks = tuple(
+        (point.time, Risk(point.overload_probability or 0.0, abs(point.p50) * forecast.peak_ratio / limit_a))
+        for point, limit_a in zip(points, limits_a, strict=True)
+        if limit_a is not None
     )
+    worst = Risk(
+        max((risk.probability for _, risk in risks), default=0.0),
+        max((risk.load_share for _, risk in risks), default=0.0),
+    )
+    return Outlook(coming_peak(points, limits_a, forecast.peak_ratio), risks, worst)

@@ -216,6 +216,21 @@ def test_a_moved_forecast_stays_moved_until_the_model_or_the_load_comes_round():
     assert bench.forecasts[-1].quality == "good"
 
 
+def test_the_end_of_an_outage_that_the_model_had_begun_to_follow_is_no_transfer():
+    bench = Bench([300] * 48)
+    bench.hours(190, [200, 240, 280] + [300] * 45, 2)
+    bench.run(300, 1000)
+    assert bench.forecasts[-1].reasons == ("level_shift",)
+    assert {point.p50 for point in bench.forecasts[-1].points} == {300}
+    assert "warning" not in {alert.state for alert in bench.sent}
+
+
+def test_one_poll_through_zero_is_no_fault():
+    bench = Bench([10] * 48)
+    for load in (3, 0.2, -3):
+        assert bench.run(load, 60 if abs(load) > 1 else 5) == "clear"
+
+
 def test_signed_load_is_shifted_not_scaled():
     bench = Bench([20, 20, -200] + [20] * 45)
     bench.run(120, 1000)
