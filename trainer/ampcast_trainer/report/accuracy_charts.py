@@ -29,23 +29,24 @@ from ampcast_trainer.report.trial import BLEND, LAST_READING, LAST_WEEK, Trial
 from ampcast_trainer.report.wording import amount, axis_title
 
 _SHOWN_DAYS = 10
+_FAR_OFF = (LAST_WEEK, LAST_READING)  # on a scale that held these, the rest would merge
 _LEAD_AXIS = axis("Hours ahead", dtick=6, range=[0, 48])
 
 
 def against_actual(trial: Trial, grid: Grid, unit: Unit, lead: int) -> Figure:
     """`lead` counts intervals from 1."""
     shown = max(len(trial.origins_s) - lead + 1, 1)
-    quantiles = trial.quantiles[:shown, lead - 1].T
+    quantiles, actual = trial.quantiles[:shown, lead - 1].T, trial.actual[:shown, lead - 1]
     local_s = local_times_s(grid, trial.origins_s[0] + (lead - 1) * grid.step_s, shown)
     traces = [
         band("90% band", quantiles[0], quantiles[4], 0.12),
         band("80% band", quantiles[1], quantiles[3], 0.2),
         line("Forecast", quantiles[MEDIAN], BLUE),
-        line("Actual", trial.actual[:shown, lead - 1], INK, 1.2),
+        line("Actual", actual, INK, 1.2),
     ]
     xaxis: Trace = {"type": "date"}
     if local_s[-1] - local_s[0] > 1.5 * _SHOWN_DAYS * DAY_S:
-        last_s = local_s[np.isnan(traces[-1]["y"])[::-1].argmin() * -1 - 1]
+        last_s = local_s[::-1][np.isnan(actual)[::-1].argmin()]
         xaxis["range"] = 1000 * (last_s - np.array([_SHOWN_DAYS * DAY_S, 0]))
         xaxis["rangeslider"] = {"thickness": 0.1}
     return timeline(traces, local_s, axis_title("Load", unit), xaxis=xaxis)
@@ -54,9 +55,8 @@ def against_actual(trial: Trial, grid: Grid, unit: Unit, lead: int) -> Figure:
 def error_by_lead(trial: Trial, grid: Grid, unit: Unit) -> Figure:
     misses = {name: known_mean(np.abs(forecast - trial.actual), axis=0) for name, forecast in trial.forecasts.items()}
     traces = [styled(name) | {"y": miss, "mode": "lines"} for name, miss in misses.items()]
-    # The last reading is soon so far off that it would flatten the rest.
-    top = 1.15 * max(np.nanmax(miss) for name, miss in misses.items() if name != LAST_READING)
-    yaxis = axis(axis_title("Mean absolute error", unit), range=[0, max(float(top), 1e-6)])
+    top = 1.3 * max(np.nanmax(miss) for name, miss in misses.items() if name not in _FAR_OFF)
+    yaxis = axis(axis_title("Mean absolute error", unit), range=[0, top])
     return figure(traces, np.arange(1, trial.actual.shape[1] + 1) / grid.per_hour, xaxis=_LEAD_AXIS, yaxis=yaxis)
 
 
@@ -103,7 +103,7 @@ def coverage_by_lead(trial: Trial, grid: Grid) -> Figure:
 def radar(trial: Trial, errors: Mapping[str, Errors], grid: Grid) -> Figure:
     """On each spoke, the least error of any forecast over this one's."""
     spokes = ["MAE", "RMSE", "MAPE", "1 \N{MINUS SIGN} R²", "An hour<br>ahead", "A day<br>ahead"]
-    names = [name for name in errors if name not in (LAST_WEEK, LAST_READING)]
+    names = [name for name in errors if name not in _FAR_OFF]
     leads = (grid.per_hour - 1, grid.per_day - 1)
     table = np.array(
         [
@@ -141,7 +141,8 @@ def taylor(likenesses: Mapping[str, Likeness]) -> Figure:
         "radialaxis": axis("Standard deviation over the load's", range=[0, reach], dtick=0.25 if reach < 2 else None),
         "angularaxis": {"tickvals": np.degrees(np.arccos(marks)), "ticktext": [f"{mark:g}" for mark in marks]},
     }
-    return _polar([trace | {"type": "scatterpolar"} for trace in traces], polar)
+    label = {"text": "Correlation", "xref": "paper", "yref": "paper", "x": 0.95, "y": 0.97, "showarrow": False}
+    return _polar([trace | {"type": "scatterpolar"} for trace in traces], polar, annotations=[label])
 
 
 def driver_bars(drivers: Drivers, unit: Unit) -> Figure:
@@ -160,6 +161,7 @@ def driver_bars(drivers: Drivers, unit: Unit) -> Figure:
     return figure([bars], xaxis=xaxis, yaxis={"autorange": "reversed"}, showlegend=False, margin={"r": 60})
 
 
-def _polar(traces: Sequence[Trace], polar: Mapping[str, object]) -> Figure:
+def _polar(traces: Sequence[Trace], polar: Mapping[str, object], annotations: Sequence[Trace] = ()) -> Figure:
     legend = {"y": -0.16, "yanchor": "top"}
-    return figure(traces, polar=polar, legend=legend, margin={"t": 34, "l": 55, "r": 55, "b": 120}, hovermode="closest")
+    margin = {"t": 34, "l": 55, "r": 55, "b": 120}
+    return figure(traces, polar=polar, legend=legend, margin=margin, hovermode="closest", annotations=annotations)

@@ -57,7 +57,7 @@ class Chapter:
     summary: Summary
     past: Past
     test: Test | None
-    """None if nothing in the test days could be scored."""
+    """None if nothing in the test days could be scored, or the load never moved in them."""
 
     @property
     def figures(self) -> dict[str, Figure]:
@@ -68,7 +68,9 @@ def chapter_of(evidence: Evidence, feeder: str) -> Chapter:
     trial = unseen_trial(evidence, feeder)
     result = result_of(trial, evidence.history.grid)
     summary = Summary(feeder, evidence.manifest.feeders[feeder], result, judge(result))
-    return Chapter(summary, _past(evidence, feeder), _test(evidence, feeder, trial) if result.test_days else None)
+    scored = trial.actual[~np.isnan(trial.actual)]
+    test = _test(evidence, feeder, trial) if result.test_days and np.ptp(scored) else None
+    return Chapter(summary, _past(evidence, feeder), test)
 
 
 def _past(evidence: Evidence, feeder: str) -> Past:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampcast.grid import DAY_S
-from ampcast.quantities import HORIZON_S
 from ampcast.series import Floats
-from ampcast.site.limits import AlertSettings
+from ampcast.site.limits import AlertSettings, Limits
 from ampcast_trainer.evidence import Evidence
 from ampcast_trainer.warning_scores import WarningScores, score_warnings, trailing_limits
 
@@ -26,21 +25,26 @@ class Overloads:
     def limit_range(self) -> tuple[float, float]:
         return float(np.nanmin(self.limits)), float(np.nanmax(self.limits))
 
+    @property
+    def warning_share(self) -> float:
+        """Of the test origins. An alert that always stood would warn of everything."""
+        return (self.scores.alerts.hits + self.scores.alerts.false_alarms) / len(self.limits)
+
 
 def score_overloads(evidence: Evidence, feeder: str) -> Overloads | None:
     """Against the site's limits, or a stand-in where it has none in the test days. None if neither exists."""
     site, backtest = evidence.plan.site, evidence.validation.backtests[feeder]
     history = evidence.history.only([feeder])
     history = history.between(evidence.validation.from_s - _DAYS_BEFORE * DAY_S, history.end_s)
-    tested = slice(history.index(evidence.validation.from_s), history.length)
-    limits = np.full(history.length, np.nan)
+    rated = Limits(history.grid.zone)
     if site and evidence.manifest.feeders[feeder].unit == "A" and any(each.id == feeder for each in site.feeders):
-        times_s = range(history.start_s, history.end_s + HORIZON_S, history.grid.step_s)
-        limits = np.array(list(map(site.limits(feeder).at, times_s)), dtype=float)
-    stand_in = bool(np.isnan(limits[tested]).all())
-    chosen = trailing_limits(history, feeder) if stand_in else limits
-    if np.isnan(chosen[tested]).all():
+        rated = site.limits(feeder)
+    ratings_a = np.array(list(map(rated.at, backtest.origins_s.tolist())), dtype=float)
+    stand_in = bool(np.isnan(ratings_a).all())
+    limits = trailing_limits(history, feeder) if stand_in else rated
+    shown = ratings_a if isinstance(limits, Limits) else limits[history.index(evidence.validation.from_s) :]
+    if np.isnan(shown).all():
         return None
     settings = site.alerts if site else AlertSettings()
-    scores = score_warnings(backtest.quantiles, backtest.origins_s, history, feeder, chosen, settings)
-    return Overloads(scores, settings, chosen[tested], stand_in)
+    scores = score_warnings(backtest.quantiles, backtest.origins_s, history, feeder, limits, settings)
+    return Overloads(scores, settings, shown, stand_in)

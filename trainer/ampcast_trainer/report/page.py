@@ -11,13 +11,13 @@ from ampcast.durable import write_durably
 from ampcast.printable import printable
 from ampcast.weather.feed import ATTRIBUTIONS
 from ampcast_trainer.evidence import Evidence
-from ampcast_trainer.models.anfis import Anfis
+from ampcast_trainer.models.anfis import PREMISES, Anfis
 from ampcast_trainer.report import verdict, wording
 from ampcast_trainer.report.chapter import chapter_of
 from ampcast_trainer.report.figures import as_json
 from ampcast_trainer.report.rules import rules_in_words
 from ampcast_trainer.report.trial import BLEND, NAIVE, member_title
-from ampcast_trainer.report.verdict import Advice, site_advice
+from ampcast_trainer.report.verdict import Advice, site_advice, typical_shares
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("ampcast_trainer.report"),
@@ -50,11 +50,13 @@ def write_report(evidence: Evidence, path: Path) -> None:
         "report.html",
         site=site,
         plan=evidence.plan,
-        records=evidence.records,
+        file_notes=wording.file_notes(evidence.records),
         summaries=summaries,
         advice=site_advice(advices),
+        typical=typical_shares([summary.result for summary in summaries]),
         tally=Counter(advices),
         chapters=chapters,
+        PREMISES=PREMISES,
         rules={
             member: rules_in_words(module, evidence.examples)
             for member, module in evidence.modules.items()

@@ -86,7 +86,7 @@ def most_cleaned_week(evidence: Evidence, feeder: str, cleaning: Cleaning) -> We
     span = 7 * evidence.history.grid.per_day
 
     def weekly(flags: Flags) -> Ints:
-        total = np.concatenate([[0], np.cumsum(flags)])
+        total: Ints = np.concatenate([[0], np.cumsum(flags)])
         return total[span:] - total[:-span]
 
     changed = np.isnan(cleaning.kept)

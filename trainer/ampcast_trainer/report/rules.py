@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 
 from ampcast_trainer.examples import Examples
-from ampcast_trainer.models.anfis import _PLAIN_TERMS, PREMISES, TERMS, Anfis, _terms
+from ampcast_trainer.models.anfis import PLAIN_TERMS, PREMISES, TERMS, Anfis, rule_terms
 
 _MOST_EXAMPLES = 2000
 _SUBJECTS = {
@@ -28,6 +28,7 @@ _SUBJECTS = {
 @dataclass(frozen=True)
 class Rule:
     when: tuple[str, ...]
+    """A word for each of `PREMISES`."""
     then: tuple[str, ...]
     """Its two largest changes to the linear model."""
     share: float
@@ -39,7 +40,7 @@ def rules_in_words(anfis: Anfis, examples: Examples) -> list[Rule]:
     rows = examples[:: len(examples) // _MOST_EXAMPLES + 1].rows()
     with torch.no_grad():
         votes = anfis.premises(rows.conditions @ anfis.inputs)
-        terms = _terms(rows.departures, anfis.linear.slopes[rows.lead, :-1], anfis.groups, anfis.plain)
+        terms = rule_terms(rows.departures, anfis.linear.slopes[rows.lead, :-1], anfis.groups, anfis.plain)
         # A weight is only as large as the term that it multiplies, in the cases where its rule applies.
         effects = (votes.T @ (terms * anfis.unit[rows.lead]).abs()) * anfis.consequents.abs()
     # The search moves each membership freely, so their order is no longer the one that they started in.
@@ -47,7 +48,7 @@ def rules_in_words(anfis: Anfis, examples: Examples) -> list[Rule]:
     rules = [
         Rule(
             tuple(
-                f"{premise.subject} is {premise.words[rank[membership]]}"
+                premise.words[rank[membership]]
                 for premise, rank, membership in zip(PREMISES, ranks, memberships, strict=True)
             ),
             tuple(_change(term, bool(weights[term] > 0)) for term in effect.topk(2).indices.tolist() if effect[term]),
@@ -61,7 +62,7 @@ def rules_in_words(anfis: Anfis, examples: Examples) -> list[Rule]:
 
 
 def _change(term: int, more: bool) -> str:
-    names = (*TERMS, *_PLAIN_TERMS)
+    names = (*TERMS, *PLAIN_TERMS)
     if term == len(names):
         return f"{'raise' if more else 'lower'} the forecast"
     return f"lean {'more' if more else 'less'} on {_SUBJECTS.get(names[term], names[term])}"

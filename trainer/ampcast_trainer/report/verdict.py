@@ -97,11 +97,26 @@ def judge(result: Result) -> Verdict:
         if not contest.gain > 0
     ]
     if result.overall.gain < LEAST_GAIN:
-        reasons.append(f"over 48 hours it gains under {LEAST_GAIN:.0%} on “{result.overall.rival.lower()}”")
+        reasons.append(
+            f"its gain over 48 hours is only {np.floor(1000 * result.overall.gain) / 10}%, short of {LEAST_GAIN:.0%}"
+        )
     if not COVERAGE_RANGE[0] <= result.coverage <= COVERAGE_RANGE[1]:
         fault = "narrow" if result.coverage < COVERAGE_RANGE[0] else "wide"
         reasons.append(f"its 80% band is too {fault}, and held {result.coverage:.1%} of the load")
     return Verdict(Advice.CARE if reasons else Advice.DEPLOY, tuple(reasons))
+
+
+def typical_shares(results: Collection[Result]) -> tuple[float, float, float] | None:
+    """Medians over feeders: the error an hour and a day ahead over the mean load, and the gain over 48 hours."""
+    shares = [
+        (each.hour.error / each.level, each.day.error / each.level, each.overall.gain)
+        for each in results
+        if each.level and not np.isnan(each.day.error + each.hour.error + each.overall.gain)
+    ]
+    if not shares:
+        return None
+    hour, day, gain = np.median(shares, axis=0).tolist()
+    return hour, day, gain
 
 
 def site_advice(feeders: Collection[Advice]) -> Advice:

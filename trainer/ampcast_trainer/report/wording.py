@@ -1,10 +1,14 @@
 """Numbers and names as the report writes them."""
 
 import math
+import os
+from pathlib import PurePath
 
 from ampcast.quantities import Unit
+from ampcast_trainer.history.records import Records
 
 _NONE = "\N{EN DASH}"
+_MOST_SOURCES = 12
 
 WEATHER_TITLES = {
     "temperature_c": "Temperature, °C",
@@ -35,11 +39,25 @@ def change(gain: float) -> str:
     """An error against its rival's."""
     if not math.isfinite(gain):
         return _NONE
-    return "about the same" if abs(gain) < 0.005 else f"{abs(gain):,.0%} {'lower' if gain > 0 else 'higher'}"
+    # Cut, not rounded, so that a gain that misses the rule's threshold never reads as if it met it.
+    size_pct = math.floor(round(100 * abs(gain), 6))
+    return f"{size_pct or 'under 1'}% {'lower' if gain > 0 else 'higher'}" if gain else "the same"
 
 
 def count(number: float, noun: str) -> str:
     return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+
+
+def file_notes(records: Records) -> list[str]:
+    """How the files were read. The report gets handed on, so it names no folder of the workstation."""
+    sources = records.sources
+    lines = [f"{each.place}: {count(each.rows, 'row')}; {each.layout}; {each.times}." for each in sources]
+    if len(lines) > _MOST_SOURCES:
+        lines[_MOST_SOURCES:] = [f"And {len(lines) - _MOST_SOURCES} more, which ampcast inspect lists."]
+    lines += records.notes
+    for folder in sorted({str(PurePath(each.place).parent) for each in sources} - {"."}, key=len, reverse=True):
+        lines = [line.replace(folder + os.sep, "") for line in lines]
+    return lines
 
 
 def axis_title(quantity: str, unit: Unit) -> str:
