@@ -13,7 +13,7 @@ from ampcast_trainer.history.options import ReadFlags, history_options
 @click.command()
 @click.option("--stay", is_flag=True, help="Then open the control room's page, and keep running until Ctrl-C.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="For that page.  [default: a free one]")
-@click.option("--days", type=click.IntRange(2, 60), default=5, show_default=True, help="How long the agent runs.")
+@click.option("--days", type=click.IntRange(2, 60), help="How long the agent runs.  [default: 5, or 14 with --data]")
 @click.option(
     "--effort", type=click.FloatRange(0.01, 4), default=0.3, show_default=True, help="As for `train`, which uses 1."
 )
@@ -31,7 +31,7 @@ from ampcast_trainer.history.options import ReadFlags, history_options
 def demo(
     stay: bool,
     port: int,
-    days: int,
+    days: int | None,
     effort: float,
     paths: tuple[Path, ...],
     timezone: str | None,
@@ -58,5 +58,5 @@ def demo(
         scenario = recorded_scenario(paths, history, days, country, rating_a)
         scenario = replace(scenario, introduction=(*scenario.introduction, *notes))
     else:
-        scenario = simulated_scenario(days)
+        scenario = simulated_scenario(days) if days else simulated_scenario()
     show(scenario, effort, port if stay else None)

@@ -28,15 +28,16 @@ class Marks(NamedTuple):
 UNICODE, ASCII = Marks(*"●○░╌│─┴"), Marks(*"*o:=|-+")
 
 
-def legend(marks: Marks) -> Text:
+def legend(marks: Marks, *, rated: bool) -> Text:
+    rating = ((marks.limit * 2, "red"), " rating   ") if rated else ()
     return Text.assemble(
         f"{marks.measured} measured   ",
         (marks.median, "cyan"),
         " forecast   ",
         (marks.band, "cyan"),
         " p10 to p90   ",
-        (marks.limit * 2, "red"),
-        " rating   (hourly means, in amps)",
+        *rating,
+        "(hourly means, in amps)",
     )
 
 
@@ -62,7 +63,7 @@ def draw(load: History, forecast: ForecastMessage, marks: Marks) -> list[Text]:
     rows = range(row_of(high_a), row_of(low_a) - 1, -1)
     width = len(measured) + len(ahead)
     cells = {row: [(marks.limit, "red") if row == limit_row else (" ", "")] * width for row in rows}
-    for column in np.flatnonzero(~np.isnan(measured)):
+    for column in np.flatnonzero(~np.isnan(measured)).tolist():
         cells[row_of(measured[column])][column] = marks.measured, ""
     for column, (p10, p50, p90) in enumerate(ahead.tolist(), len(measured)):
         for row in range(row_of(p10), row_of(p90) + 1):

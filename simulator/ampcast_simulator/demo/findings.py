@@ -44,6 +44,7 @@ class Findings:
     readings: Count
     readings_in_cut: Count
     forecasts: Count
+    doubtful_forecasts: int
     load: History
     scores: dict[str, Score]
     overloads: list[Overload]
@@ -71,6 +72,7 @@ def examine(transcript: Transcript, scenario: Scenario, site: SiteConfig) -> Fin
         readings,
         Count(len(in_cut), sum(in_cut)),
         forecasts,
+        sum(each.quality != "good" for each in due if each),
         load,
         {feeder.id: _score(transcript, load, feeder.id, origins_s) for feeder in site.feeders},
         _overloads(transcript),

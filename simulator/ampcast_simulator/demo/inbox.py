@@ -42,8 +42,11 @@ class Inbox:
 async def subscribed_inbox(mqtt: MqttConfig) -> AsyncIterator[Inbox]:
     inbox, client = Inbox(), make_client(mqtt)
     loop, granted = asyncio.get_running_loop(), asyncio.Event()
-    client.on_message = inbox.receive
-    client.on_subscribe = lambda *_: loop.call_soon_threadsafe(granted.set)
+
+    def answered(*_: object) -> None:
+        loop.call_soon_threadsafe(granted.set)
+
+    client.on_message, client.on_subscribe = inbox.receive, answered
     await asyncio.to_thread(connect, client, mqtt)
     client.subscribe(f"{ROOT}/#")
     client.loop_start()

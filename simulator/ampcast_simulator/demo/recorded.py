@@ -11,22 +11,25 @@ from ampcast.errors import AmpcastError
 from ampcast.grid import DAY_S, HOUR_S
 from ampcast.quantities import HORIZON_S
 from ampcast.series import Floats, History
-from ampcast_simulator.demo.scenario import POLL_S, Scenario
+from ampcast_simulator.demo.scenario import FEWEST_DAYS_PLAYED, POLL_S, Scenario
 from ampcast_simulator.substation import Substation
 from ampcast_trainer.sufficiency import FEWEST_DAYS, is_signed
 
 MOST_FEEDERS = 6
 
+_USUAL_DAYS = 14
 _LEAST_SHARE_READ = 0.5
 _RIPPLE = 0.004
 _METER = {"addresses": [0, 2, 4], "type": "float32"}
 
 
 def recorded_scenario(
-    paths: Sequence[Path], history: History, days: int, country: str | None, rating_a: float | None
+    paths: Sequence[Path], history: History, days: int | None, country: str | None, rating_a: float | None
 ) -> Scenario:
     """`history` is hourly and in amps."""
     notes = []
+    longest = int(max(map(_days_read, history.load.values())))
+    days = days or max(min(_USUAL_DAYS, longest // 4, longest - FEWEST_DAYS), FEWEST_DAYS_PLAYED)
     long_enough = [name for name, load in history.load.items() if _days_read(load) >= FEWEST_DAYS + days]
     kept = (long_enough or [max(history.load, key=lambda name: _days_read(history.load[name]))])[:MOST_FEEDERS]
     if left_out := [name for name in history.load if name not in kept]:

@@ -38,7 +38,7 @@ class Rig:
         """Run the agent until then, and return what the meters showed at each poll."""
         times_s = np.arange(self.run.now_s, until_s, POLL_S, dtype=float)
         load_a = self.scenario.substation.load(times_s)
-        shown_a = {}
+        shown_a: dict[Slot, float] = {}
         for at, time_s in enumerate(times_s.astype(int).tolist()):
             present_a = {feeder: float(values[at]) for feeder, values in load_a.items()}
             self.plant.show(present_a)

@@ -10,6 +10,7 @@ from ampcast_simulator.riverside.feeders import GRID, Riverside
 from ampcast_simulator.substation import Substation
 
 POLL_S = 300
+FEWEST_DAYS_PLAYED = 2
 
 _CUT_S = (6 * HOUR_S, 14 * HOUR_S)
 """Into the last day but one."""
@@ -35,15 +36,15 @@ class Scenario:
     @property
     def cut_s(self) -> tuple[int, int]:
         """When the agent's link to the broker is down."""
-        day_s = max(self.end_s - 2 * DAY_S, self.start_s)
+        day_s = self.end_s - 2 * DAY_S
         return day_s + _CUT_S[0], day_s + _CUT_S[1]
 
 
-def simulated_scenario(days: int) -> Scenario:
+def simulated_scenario(days: int = 5) -> Scenario:
     """It ends as a frost bites: one overload has happened, and the next is ahead. A breaker trips in the link cut."""
     end_s = int(_LAST_MIDNIGHT.timestamp())
     trip_s = end_s - 2 * DAY_S + 9 * HOUR_S + 2 * POLL_S
-    riverside = Riverside(Climate(frost_s=end_s - 2.3 * DAY_S), {"works": (trip_s, trip_s + 1.5 * HOUR_S)})
+    riverside = Riverside(Climate(frost_s=end_s - 1.4 * DAY_S), {"works": (trip_s, trip_s + 1.5 * HOUR_S)})
     introduction = (
         "All load and weather here is SIMULATED. Riverside is an invented substation with three 11 kV feeders and "
         "their transformer: a town with electric heating, a works that rests at weekends, and farms that export "

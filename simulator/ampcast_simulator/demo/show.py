@@ -36,6 +36,7 @@ def show(scenario: Scenario, effort: float, console_port: int | None) -> None:
     # The agent's log would repeat, in the real time of day, what the subscriber is about to tell.
     log.addHandler(logging.NullHandler())
     with tempfile.TemporaryDirectory(prefix="ampcast-demo-") as name:
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = name  # or torch leaves an empty folder behind
         bundle_path = _train(scenario, effort, Path(name), teller)
         asyncio.run(_operate(scenario, bundle_path, teller, console_port))
 
@@ -65,7 +66,7 @@ async def _operate(scenario: Scenario, bundle_path: Path, teller: Teller, consol
         "MQTT. A subscriber hears:"
     )
     async with assembled(scenario, bundle_path, bundle_path.parent) as rig:
-        transcript = await _play(rig, teller)
+        transcript = await play(rig, teller)
         findings = examine(transcript, scenario, rig.site)
         teller.heading("3. The last day as it arrived, and the newest forecast")
         teller.charts(transcript, findings, scenario.end_s)
@@ -78,7 +79,7 @@ async def _operate(scenario: Scenario, bundle_path: Path, teller: Teller, consol
             await _stay(rig, teller, console_port)
 
 
-async def _play(rig: Rig, teller: Teller) -> Transcript:
+async def play(rig: Rig, teller: Teller) -> Transcript:
     scenario, transcript = rig.scenario, Transcript()
     cut_s, restored_s = scenario.cut_s
     async with subscribed_inbox(rig.room) as inbox:

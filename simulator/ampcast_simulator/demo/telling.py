@@ -80,7 +80,7 @@ class Teller:
 
     def charts(self, transcript: Transcript, findings: Findings, end_s: int) -> None:
         marks = chart.ASCII if self._console.options.ascii_only else chart.UNICODE
-        self._console.print(chart.legend(marks))
+        self._console.print(chart.legend(marks, rated=any(each.limit_a for each in transcript.latest_alert.values())))
         for feeder in findings.scores:
             forecast, alert = transcript.forecasts.get((feeder, end_s)), transcript.latest_alert.get(feeder)
             if not forecast or not forecast.points:
@@ -98,11 +98,12 @@ class Teller:
         self._console.print(score_table(findings.scores, ""))
         self.say('A ratio below 1 beats "same as yesterday". The band aims to hold 80%.')
         readings, in_cut, forecasts = findings.readings, findings.readings_in_cut, findings.forecasts
+        doubtful = findings.doubtful_forecasts or "none"
         cut_h = (scenario.cut_s[1] - scenario.cut_s[0]) // HOUR_S
         rows = [
             ("Readings", f"{readings.received:,} of {readings.made:,} arrived with the value that the meter showed"),
             ("Link cut", f"{in_cut.received:,} of the {in_cut.made:,} made in those {cut_h} hours arrived"),
-            ("Forecasts", f"{forecasts.received:,} of {forecasts.made:,} arrived"),
+            ("Forecasts", f"{forecasts.received:,} of {forecasts.made:,} arrived; {doubtful} marked as less than good"),
             *(("Overload", self._overload(each)) for each in findings.overloads),
         ]
         if findings.false_warnings:

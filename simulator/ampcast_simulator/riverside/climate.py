@@ -11,13 +11,13 @@ from ampcast_simulator.riverside.chance import wander
 LATITUDE, LONGITUDE = 52.5, -1.5
 
 _YEAR_S = 365.2425 * DAY_S
-_FROST_C = -4.0
+_FROST_C = -5.0
 _DAY_AHEAD_ERROR_C = 1.0
 
 
 @dataclass(frozen=True)
 class Climate:
-    """From `frost_s` on, a hard frost sets in over two days. It holds for two more, and lifts over the next two."""
+    """From `frost_s` on, a hard frost sets in over a day. It holds for three more, and lifts over the next two."""
 
     frost_s: float | None = None
 
@@ -25,7 +25,7 @@ class Climate:
         usual_c = 10 - 6.5 * np.cos(2 * np.pi * (times_s - 24 * DAY_S) / _YEAR_S)
         mean_c = usual_c + 3 * wander("air mass", times_s, 3 * DAY_S)
         if self.frost_s is not None:
-            mean_c += np.interp((times_s - self.frost_s) / DAY_S, (0, 2, 4, 6), (0, 1, 1, 0)) * (_FROST_C - mean_c)
+            mean_c += np.interp((times_s - self.frost_s) / DAY_S, (0, 1, 4, 6), (0, 1, 1, 0)) * (_FROST_C - mean_c)
         swing_c = 1.5 + 3 * _clearness(wander("cloud", times_s, DAY_S))
         daily_c = swing_c * np.cos(2 * np.pi * (times_s - 14.5 * HOUR_S) / DAY_S)
         return np.asarray(mean_c + daily_c + 0.5 * wander("air", times_s, 4 * HOUR_S))
