@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 _LONGEST_STATUS_PERIOD_S = 300.0
 _MOST_REPEATS = 2000
 """While a backlog drains, acknowledgements are committed this often, which bounds what a crash repeats."""
-_FAREWELL_S = 3.0
+_FAREWELL_S = 2.4
 _WEATHER_WAIT_S = 3.0
 
 
@@ -71,15 +71,15 @@ class Agent:
         self.outbox = Outbox(db)
         self.publisher = Publisher(site, self.outbox, self.now_s, rng, self._connected, self._received)
         self.recorder = Recorder(site, db, self.timeline, self._emit, self.now_s())
+        self.weather = WeatherKeeper(site, db, rng, mono_s, self.now_s())
         self._check_clock(thoroughly=True)
         self.poller = Poller(site, self._sampled, self._weather_sampled, monotonic=clock.monotonic)
         self.alerting = Alerting(site, db, self.timeline, self._emit)
-        self.weather = WeatherKeeper(site, db, rng, mono_s, self.now_s())
         self.meters = note_changes(site, db, self.now_s())
-        self._children = Children(site.agent.forecast_memory_mb, keep=keep_child)
-        self.rounds = Rounds(site, db, self.meters, self._children, self.now_s)
-        host = AgentHost(site, db, self.publisher, self._children, self.rounds, self.now_s, self._model_changed)
-        self.updater = Updater(site, site.agent.state_dir, host, self.now_s, clock.monotonic)
+        self.children = Children(site.agent.forecast_memory_mb, keep=keep_child)
+        self.rounds = Rounds(site, db, self.meters, self.children, self.now_s)
+        self.host = AgentHost(site, db, self.publisher, self.children, self.rounds, self.now_s, self._model_changed)
+        self.updater = Updater(site, site.agent.state_dir, self.host, self.now_s, clock.monotonic)
         self._monitor = Monitor(self, version("ampcast"))
         self._status_due_s = -math.inf
         self._running: dict[str, asyncio.Task[None]] = {}
@@ -149,17 +149,17 @@ class Agent:
         self._check_clock()
         self.recorder.close(self.now_s(), self.clock.monotonic())
         self._commit()
-        farewell = self._monitor.status(online=False)
         try:
             await self.publisher.finish(lambda: self._monitor.status(online=False), _FAREWELL_S)
         finally:
             if publishing:
                 publishing.cancel()
             self._commit()
+            farewell = self._monitor.status(online=False)
             write_status(self.site.agent.state_dir, Snapshot(self.clock.monotonic(), farewell))
             if self._sparkplug:
                 self._sparkplug.stop()
-            await self._children.close()
+            await self.children.close()
 
     def spawn(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         self._running[name] = self._tasks.create_task(work, name=name)
@@ -227,6 +227,7 @@ class Agent:
             mono_s, wall_s, clock.synchronized(), vouched=vouched, online=self.publisher.online
         ):
             log.info("the clock was set; the time moves by %+.0f s", step.by_s)
+            self.weather.hurry_if_stale(mono_s, self.now_s())
             self.recorder.follow(step, mono_s, was_trusted=trusted)
             self._commit()
         if trusted != timeline.trusted:

@@ -55,6 +55,11 @@ class WeatherKeeper:
             return False
         return self._fresh_s is None or now_s - self._fresh_s > STALE_S
 
+    def hurry_if_stale(self, mono_s: float, now_s: float) -> None:
+        """For when the clock has been set, which can age the weather by days."""
+        if self._site.weather.is_web and self._error is None and self.is_stale(now_s):
+            self.due_s = mono_s
+
     def status(self, now_s: float) -> WeatherStatus:
         age_s = None if self._fresh_s is None else max(round(now_s - self._fresh_s), 0)
         return WeatherStatus(provider=self._site.weather.provider, age_s=age_s, error=self._error)

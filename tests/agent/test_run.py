@@ -14,6 +14,7 @@ from ampcast.cli import main
 from tests.support.agents import epoch_s
 from tests.support.mosquitto import wait_until
 from tests.support.programs import require
+from tests.support.updates import make_bundle
 
 
 def status(site_path, *options):
@@ -127,3 +128,11 @@ def test_it_forecasts_as_each_interval_closes_on_a_clock_that_libfaketime_speeds
     later = substation.room.wait_for("/forecast", lambda each: epoch_s(each["origin"]) > first_s)
     assert epoch_s(later["issued_at"]) > time.time()
     assert later["points"][0]["p50"] == pytest.approx(100, rel=0.01)
+
+
+def test_a_model_in_another_unit_is_refused(substation, run_agent, tmp_path):
+    (tmp_path / "model.ampcast").write_bytes(make_bundle(unit="kW"))
+    agent = run_agent(substation.write(timezone="UTC"), "--model", tmp_path / "model.ampcast")
+    assert agent.process.wait(60) == 1
+    assert "amps" in agent.log.splitlines()[-1]
+    assert not substation.room.messages("/forecast")

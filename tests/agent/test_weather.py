@@ -1,0 +1,50 @@
+import pytest
+
+from ampcast.site.config import load_site
+from ampcast_agent.stepping import stepped_agent
+from ampcast_agent.timing.clock import SteppedClock
+from ampcast_simulator.devices import Device
+from tests.support.agents import HOUR_S, START_S, in_loop
+
+
+@in_loop
+async def test_weather_is_kept_across_a_restart_and_labelled_when_missing_or_stale(substation, weather_server, trained):
+    clock, history = SteppedClock(trained.until_s), trained.history
+    weather_server.now_s, weather_server.canned = clock.wall, (503, {}, b"")
+    options = {
+        "site": {"latitude": 0.5, "longitude": 35.3},
+        "extra": f'[weather]\nprovider = "open-meteo"\nurl = "{weather_server.url}"',
+    }
+
+    async def reasons_after(run, span_s):
+        await run.until(
+            run.now_s + span_s, lambda now_s: substation.set_amps(history.load["town"][history.index(int(now_s))])
+        )
+        return set((await substation.heard(run, "/forecast"))[-1]["reasons"])
+
+    async with substation.stepped(clock, trained.bundle_path, **options) as run:
+        assert "no_weather" in await reasons_after(run, 900)
+        weather_server.canned = None
+        assert await reasons_after(run, 1800) == set()
+    weather_server.canned, requests = (503, {}, b""), len(weather_server.requests)
+    async with substation.stepped(clock, **options) as run:
+        assert await reasons_after(run, 900) == set()
+        assert len(weather_server.requests) == requests
+        assert await reasons_after(run, 7 * HOUR_S) == {"stale_weather"}
+        weather = run.agent.status().weather
+    assert weather.age_s > 6 * HOUR_S
+    assert "503" in weather.error
+
+
+@in_loop
+async def test_a_station_on_the_bus_gives_each_interval_its_mean(substation, modbus):
+    station = Device()
+    bus = modbus.serve({1: station})
+    extra = f'[weather]\nprovider = "modbus"\nmodbus = "{bus.url}"\ntemperature_c = {{address = 0, type = "float32"}}'
+    site = load_site(substation.write(poll_s=900, report_s=900, extra=extra))
+    async with stepped_agent(site, START_S) as run:
+        await run.until(
+            START_S + 2 * HOUR_S, lambda now_s: station.set_value(site.weather.temperature_c, (now_s - START_S) / 900)
+        )
+        assert run.agent.status().weather.age_s == 900
+    assert substation.query("SELECT temperature_c FROM weather") == [(pytest.approx(1.5),), (pytest.approx(5.5),)]

@@ -157,4 +157,4 @@ class Sender:
 
 
 def _urgency(topic: str) -> int:
-    return ("status", "alert", "forecast", "history").index(topic.rpartition("/")[2])
+    return {"status": 0, "alert": 1, "forecast": 2}.get(topic.rpartition("/")[2], 3)

@@ -41,16 +41,16 @@ class Database:
             try:
                 self._open(check=True)
             except sqlite3.Error as error:
-                if not is_corruption(error):
-                    raise
-                self._salvage(error)
+                if is_corruption(error):
+                    self._salvage(error)
+                else:
+                    self._reserve.unlink(missing_ok=True)
+                    self._open(check=True)
         except sqlite3.Error as error:
             raise AmpcastError(
                 f"{self.path} cannot be opened ({error}); check the disk's space and permissions"
             ) from error
-        if shutil.disk_usage(state_dir).free > 4 * _LOG_BYTES:
-            with contextlib.suppress(OSError, AttributeError), self._reserve.open("ab") as file:
-                os.posix_fallocate(file.fileno(), 0, 2 * _LOG_BYTES)
+        self._lay_reserve(leaving_bytes=2 * _LOG_BYTES)
 
     def write(self, sql: str, values: Sequence[object] = (), key: Hashable = None) -> None:
         """Queue a statement. It replaces any queued one that has the same key."""
@@ -97,6 +97,16 @@ class Database:
         return 0
 
     def close(self) -> None:
+        self._disconnect()
+        # Closing gives up the log's space, which the next start needs even if the disk has filled by then.
+        self._lay_reserve(leaving_bytes=0)
+
+    def _lay_reserve(self, leaving_bytes: int) -> None:
+        with contextlib.suppress(OSError, AttributeError), self._reserve.open("ab") as file:
+            spare_bytes = shutil.disk_usage(self._reserve).free - leaving_bytes
+            os.posix_fallocate(file.fileno(), 0, min(spare_bytes, 2 * _LOG_BYTES))
+
+    def _disconnect(self) -> None:
         with contextlib.suppress(sqlite3.Error):
             self._connection.close()
 
@@ -116,7 +126,7 @@ class Database:
                     error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
                     raise error
         except sqlite3.Error:
-            self.close()
+            self._disconnect()
             raise
 
     def _salvage(self, error: sqlite3.Error) -> None:
@@ -134,7 +144,7 @@ class Database:
                 return action()
             except sqlite3.Error as error:
                 if is_corruption(error):
-                    self.close()
+                    self._disconnect()
                     self._salvage(error)
                 elif isinstance(error, sqlite3.ProgrammingError) and "closed" in str(error):
                     self._open()

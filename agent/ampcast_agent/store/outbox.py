@@ -6,12 +6,14 @@
 - When room runs out the oldest readings go first, then superseded forecasts and alerts. All are counted.
 """
 
+import re
 import zlib
 from typing import NamedTuple
 
 from ampcast_agent.store.database import Database
 
 _MOST_UNSAVED = 20_000
+_TOPIC = re.compile(r"[^+#\x00-\x1f]+")
 _ROW_BYTES = 300
 _MOST_DROPPED_AT_ONCE = 20_000
 
@@ -25,9 +27,9 @@ class Entry(NamedTuple):
     packed: bytes
 
     def payload(self) -> bytes | None:
-        """None if the card has altered it, which the checksum shows."""
+        """None if the card has altered it, as its checksum or a topic that cannot be published shows."""
         try:
-            return zlib.decompress(self.packed)
+            return zlib.decompress(self.packed) if _TOPIC.fullmatch(self.topic) else None
         except (zlib.error, TypeError):
             return None
 
@@ -46,7 +48,7 @@ class Outbox:
         entry = Entry(self.last_id, topic, time_s, not retain, retain, zlib.compress(payload))
         if retain:
             self._db.write("UPDATE outbox SET retain = 0 WHERE retain AND topic = ?", (topic,), key=("demote", topic))
-        self._db.write("INSERT INTO outbox VALUES (?, ?, ?, ?, ?, ?)", entry, key=entry.id)
+        self._db.write("INSERT OR IGNORE INTO outbox VALUES (?, ?, ?, ?, ?, ?)", entry, key=entry.id)
         self._unsaved[entry.id] = entry
         if len(self._unsaved) > _MOST_UNSAVED and self._db.problem:
             self.drop(next((each.id for each in self._unsaved.values() if each.is_reading), next(iter(self._unsaved))))
@@ -94,7 +96,10 @@ class Outbox:
         return max(waiting - len(self._acknowledged), 0) + len(self._unsaved), dropped + self._dropped_unsaved
 
     def oldest_s(self) -> float | None:
-        rows = self._db.query("SELECT id, time_s FROM outbox ORDER BY id LIMIT ?", (len(self._acknowledged) + 1,))
+        rows = self._db.query(
+            "SELECT id, time_s FROM outbox WHERE time_s BETWEEN 0 AND 1e11 ORDER BY id LIMIT ?",
+            (len(self._acknowledged) + 1,),
+        )
         stored_s = (time_s for entry_id, time_s in rows if entry_id not in self._acknowledged)
         return next(stored_s, next((entry.time_s for entry in self._unsaved.values()), None))
 

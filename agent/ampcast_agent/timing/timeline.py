@@ -102,7 +102,8 @@ class Timeline:
         self._had_service |= bool(synchronized)
         last = self._last_forward
         undone_from_s = last.at_s + last.by_s if last and was_set and abs(last.by_s + by_s) < SMALL_STEP_S else None
-        if not (synchronized or vouched or undone_from_s or (was_set and by_s > -SMALL_STEP_S)):
+        credible = by_s > -SMALL_STEP_S and (was_set or self.guessed_from_s is None)
+        if not (credible or synchronized or vouched or undone_from_s):
             self._limit_hold(mono_s, online)
             return None
         if abs(by_s) <= STEP_S and self.guessed_from_s is None:

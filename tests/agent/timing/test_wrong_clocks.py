@@ -123,3 +123,13 @@ async def test_the_operator_can_vouch_for_a_clock_that_had_been_fast(substation)
         await poll(substation, run, START_S + 2 * HOUR_S, HOUR_S)
         assert run.agent.status().problems == ()
     assert_history_is(substation, [START_S + hour * HOUR_S for hour in range(3)])
+
+
+@pytest.mark.parametrize("nudge_s", [1.5, -1.5])
+@in_loop
+async def test_corrections_too_small_to_be_steps_are_followed_as_they_add_up(substation, nudge_s):
+    async with stepped(substation, START_S) as run:
+        await run.until(START_S + HOUR_S, lambda _: run.clock.jump(nudge_s))
+        assert run.agent.now_s() == pytest.approx(run.now_s, abs=2)
+        assert run.agent.status().clock.trusted
+    assert substation.query("SELECT completeness FROM intervals")[0][0] > 0.9

@@ -1,0 +1,179 @@
+"""What `ampcast run` costs in a device install: time to start, a round of forecasts, memory, CPU and storage writes.
+
+python -m benchmarks.agent_cost [--feeders 16 --feeders 160] [--python DEVICE_PYTHON] [--effort 1] [--speed 30]
+
+The breakers and the broker run in other processes, and are not counted. The store starts with ten weeks of history.
+"""
+
+import contextlib
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import psutil
+
+from ampcast.grid import DAY_S, HOUR_S, Grid
+from ampcast_agent.store.database import Database
+from ampcast_agent.store.history import Interval, save_forecast, save_interval
+from ampcast_simulator.devices import Device
+from ampcast_simulator.server import ServerThread
+from tests.support.agents import AgentProcess, write_site
+from tests.support.bundles import simple_history, train_quickly
+from tests.support.mosquitto import Mosquitto, wait_until
+from tests.support.programs import require
+
+DAYS, TRAINED_FEEDERS, STARTS, POLLING_S, MIB = 70, 16, 5, 30, 2**20
+GRID = Grid("Africa/Nairobi")
+
+
+def device_install(folder):
+    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+    subprocess.run([folder / "bin" / "pip", "install", "-q", Path(__file__).parent.parent], check=True)
+    return folder / "bin" / "python"
+
+
+def recent_history(feeders):
+    names = [f"feeder-{number}" for number in range(feeders)]
+    return simple_history(DAYS, names, grid=GRID, start_s=GRID.floor(time.time()) - DAYS * DAY_S)
+
+
+def fill_store(state_dir, history):
+    state_dir.mkdir()
+    with contextlib.closing(Database(state_dir, 400e6)) as db:
+        for feeder, load in history.load.items():
+            for time_s, mean_a in zip(history.times_s.tolist(), load.tolist(), strict=True):
+                save_interval(db, time_s, feeder, Interval(mean_a, 1.1 * mean_a, 1.0, 0.0))
+                if time_s > history.end_s - 30 * DAY_S:
+                    save_forecast(
+                        db, GRID, feeder, time_s, [[mean_a + offset for offset in (-9, -7, 1, 7, 9)]] * 24, None
+                    )
+            db.commit()
+
+
+class Bench:
+    def __init__(self, folder, broker, modbus, history, python, model):
+        self.folder, self.broker, self.python, self.model, self.feeders = folder, broker, python, model, {}
+        self.polls, self.arrivals_s, rng = 0, {}, random.Random(0)
+        for feeder, load in history.load.items():
+            device = Device.of_profile("schneider-pm5000")
+
+            def answer(device=device, amps=load[-1]):
+                self.polls += 1
+                device.set_currents(*(amps * rng.uniform(0.95, 1) for _ in range(3)))
+
+            device.on_read = answer
+            self.feeders[feeder] = {"modbus": modbus.serve({1: device}).url, "rating_a": 400}
+        fill_store(folder / "state", history)
+        broker.subscribe().client.on_message = self._arrived
+
+    def _arrived(self, _client, _data, message):
+        self.arrivals_s.setdefault(message.topic.rpartition("/")[2], []).append(time.monotonic())
+
+    @contextlib.contextmanager
+    def running(self, env=None, **options):
+        site = write_site(self.folder, self.broker.url, self.feeders, **options)
+        self.arrivals_s, self.began_s = {}, time.monotonic()
+        agent = AgentProcess(site, "--model", self.model, python=self.python, env=env)
+        try:
+            yield psutil.Process(agent.process.pid)
+            assert agent.stop() == 0 and "failed" not in agent.log, agent.log
+        finally:
+            agent.kill()
+
+    def has(self, kind, rounds=1):
+        return len(self.arrivals_s.get(kind, ())) >= rounds * len(self.feeders)
+
+    def peak_mib(self):
+        """The agent's high-water mark and its child's, added. The first start includes the model's self-test."""
+        with self.running() as process:
+            child_bytes = [0]
+
+            def done():
+                for child in process.children():
+                    with contextlib.suppress(OSError, StopIteration):
+                        child_bytes.append(high_water_bytes(child))
+                return self.has("history")
+
+            wait_until(done, 300)
+            return (high_water_bytes(process) + max(child_bytes)) / MIB
+
+    def start_up(self):
+        """Seconds to the first reading; from there to the last forecast; and the CPU seconds of its process."""
+        with self.running() as process:
+            wait_until(lambda: self.has("history"), 300)
+            wait_until(lambda: not process.children())
+            first_s, times = self.arrivals_s["reading"][0], process.cpu_times()
+            last_s = self.arrivals_s["forecast"][len(self.feeders) - 1]
+            return first_s - self.began_s, last_s - first_s, times.children_user + times.children_system
+
+    def cpu_s_per_thousand_polls(self):
+        with self.running(poll_s=1, report_s=1) as process:
+            wait_until(lambda: self.has("history"), 300)
+            time.sleep(2)
+            cpu_s, polls = sum(process.cpu_times()[:2]), self.polls
+            time.sleep(POLLING_S)
+            return 1000 * (sum(process.cpu_times()[:2]) - cpu_s) / (self.polls - polls)
+
+    def default_hour(self, speed):
+        """MB written in an hour at the default settings, and MiB resident after it. libfaketime speeds it up."""
+        preload = subprocess.check_output([require("faketime"), "now", "printenv", "LD_PRELOAD"], text=True).strip()
+        buses = "".join(f'[[bus]]\nmodbus = "{keys["modbus"]}"\ntimeout_s = 10\n' for keys in self.feeders.values())
+        env = {"LD_PRELOAD": preload, "FAKETIME": f"+0 x{speed}"} if speed != 1 else {}
+        with self.running(env, extra=buses) as process:
+            wait_until(lambda: self.has("history") and not process.children(), 300)
+            before = process.io_counters().write_bytes
+            time.sleep(HOUR_S / speed)
+            wait_until(lambda: self.has("history", 2) and not process.children(), 300)
+            # At real speed the kernel would write the status file back after each report, and here it does not.
+            status_bytes = (
+                60 * (1 - 1 / speed) * -(-(self.folder / "state" / "status.json").stat().st_size // 4096) * 4096
+            )
+            return (process.io_counters().write_bytes - before + status_bytes) / 1e6, process.memory_info().rss / MIB
+
+
+def high_water_bytes(process):
+    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
+
+
+def measure(folder, feeders, python, model, speed):
+    with Mosquitto(folder / "broker") as broker, ServerThread() as modbus:
+        bench = Bench(folder, broker, modbus, recent_history(feeders), python, model)
+        yield "peak memory, all processes, MiB", bench.peak_mib()
+        first_s, round_s, child_s = map(statistics.median, zip(*(bench.start_up() for _ in range(STARTS)), strict=True))
+        yield "start to first reading, s", first_s
+        yield "a round of forecasts, s", round_s
+        yield "  CPU in its process, s", child_s
+        yield "CPU for 1,000 polls, s", bench.cpu_s_per_thousand_polls()
+        if speed:
+            written_mb, resident_mib = bench.default_hour(speed)
+            yield "written in an hour, MB", written_mb
+            yield "resident between forecasts, MiB", resident_mib
+
+
+@click.command(help=__doc__)
+@click.option("--feeders", multiple=True, default=(16, 160))
+@click.option("--python", type=Path, help="The interpreter of a device install.  [default: a new one]")
+@click.option("--model", type=Path, help="A bundle for feeder-0 to feeder-15; it is trained if the file is absent.")
+@click.option("--effort", default=1.0, help="How hard to train that bundle.")
+@click.option("--speed", default=30, help="How much faster than real time the hour passes; 0 leaves it out.")
+def main(feeders, python, model, effort, speed):
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        python, model = python or device_install(folder / "device"), model or folder / "model.ampcast"
+        if not model.exists():
+            trained = train_quickly(recent_history(TRAINED_FEEDERS), folder / "trained", effort=effort)
+            model.write_bytes(trained.bundle_path.read_bytes())
+        for count in feeders:
+            print(f"{count} feeders")
+            for name, value in measure(folder / str(count), count, python, model, speed):
+                print(f"  {name:36}{value:8.2f}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
