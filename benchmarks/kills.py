@@ -8,11 +8,9 @@ import json
 import math
 import random
 import sqlite3
-import tempfile
 import time
 import zlib
 from collections import Counter
-from pathlib import Path
 
 import click
 import msgspec
@@ -24,6 +22,7 @@ from ampcast_agent.store.database import Database
 from ampcast_simulator.devices import Device
 from ampcast_simulator.faults import Delay, Drop, Garble, Hangup, Refuse
 from ampcast_simulator.server import ServerThread
+from benchmarks.figures import run_and_print
 from tests.support.agents import AgentProcess, epoch_s, write_site
 from tests.support.mosquitto import Mosquitto, wait_until
 
@@ -204,12 +203,8 @@ FAILURES = (
 @click.command(help=__doc__)
 @click.option("--kills", default=200)
 @click.option("--seed", default=0)
-def main(kills, seed):
-    with tempfile.TemporaryDirectory() as folder:
-        figures = campaign(Path(folder), kills, seed)
-    for name, value in figures.items():
-        print(f"{name:42}{value:>10,}")
-    raise SystemExit(any(figures[name] for name in FAILURES))
+def main(**options):
+    run_and_print(campaign, FAILURES, **options)
 
 
 if __name__ == "__main__":

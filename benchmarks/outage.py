@@ -6,13 +6,10 @@ python -m benchmarks.outage [--days 30] [--feeders 16] [--pace 2000]
 import asyncio
 import itertools
 import json
-import logging
 import math
 import subprocess
-import tempfile
 import time
 from collections import Counter
-from pathlib import Path
 
 import click
 import psutil
@@ -23,6 +20,7 @@ from ampcast_agent.status_file import read_status
 from ampcast_agent.stepping import stepped_agent
 from ampcast_simulator.devices import Device
 from ampcast_simulator.server import ServerThread
+from benchmarks.figures import run_and_print
 from tests.support.agents import AgentProcess, epoch_s, write_site
 from tests.support.mosquitto import Mosquitto, wait_until
 from tests.support.programs import require
@@ -137,13 +135,8 @@ FAILURES = ("readings missing", "dropped", "left in the outbox")
 @click.option("--days", default=30.0)
 @click.option("--feeders", default=16)
 @click.option("--pace", default=2000, help="backlog_per_s. Ten times the default, which is harder on the polling.")
-def main(days, feeders, pace):
-    logging.disable()
-    with tempfile.TemporaryDirectory() as folder:
-        figures = campaign(Path(folder), days, feeders, pace)
-    for name, value in figures.items():
-        print(f"{name:42}{value:>10,}")
-    raise SystemExit(any(figures[name] for name in FAILURES))
+def main(**options):
+    run_and_print(campaign, FAILURES, **options)
 
 
 if __name__ == "__main__":

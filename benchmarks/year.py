@@ -4,12 +4,9 @@ python -m benchmarks.year [--days 365] [--feeders 2] [--cap-mb 4]
 """
 
 import asyncio
-import logging
 import random
-import tempfile
 import threading
 from collections import deque
-from pathlib import Path
 
 import click
 import psutil
@@ -20,6 +17,7 @@ from ampcast_agent.stepping import stepped_agent
 from ampcast_simulator.devices import Device
 from ampcast_simulator.faults import Garble, Hangup, Refuse
 from ampcast_simulator.server import ServerThread
+from benchmarks.figures import run_and_print
 from benchmarks.outage import set_currents
 from tests.support.agents import START_S, write_site
 from tests.support.mosquitto import Mosquitto
@@ -86,23 +84,22 @@ def campaign(folder, days, feeders, cap_mb, seed=0):
         "open files, most": max(files),
         "cap, MB": cap_mb,
         "database, largest, MB": round(largest / 1e6, 2),
+        "bytes over the cap": max(largest - round(cap_mb * 1e6), 0),
         "messages dropped at the cap": backlog.dropped,
         "left in the outbox": backlog.messages,
         "intervals missing from the history": days * DAY_S // HOUR_S * feeders - intervals,
     }
 
 
+FAILURES = ("bytes over the cap", "left in the outbox", "intervals missing from the history")
+
+
 @click.command(help=__doc__)
 @click.option("--days", default=365)
 @click.option("--feeders", default=2)
 @click.option("--cap-mb", default=4.0)
-def main(days, feeders, cap_mb):
-    logging.disable()
-    with tempfile.TemporaryDirectory() as folder:
-        figures = campaign(Path(folder), days, feeders, cap_mb)
-    for name, value in figures.items():
-        print(f"{name:42}{value:>10,}")
-    raise SystemExit(figures["database, largest, MB"] > cap_mb or figures["intervals missing from the history"] > 0)
+def main(**options):
+    run_and_print(campaign, FAILURES, **options)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 """The agent's parts, and the order in which things happen to them. All of it runs on one event loop."""
 
 import asyncio
-import contextlib
 import math
 import random
 from collections.abc import Coroutine
@@ -20,7 +19,7 @@ from ampcast_agent.children import Children
 from ampcast_agent.delivery.publisher import Publisher
 from ampcast_agent.forecasts.rounds import Round, Rounds
 from ampcast_agent.forecasts.schedule import Schedule
-from ampcast_agent.health import VOUCH_FILE, Monitor
+from ampcast_agent.health import Monitor
 from ampcast_agent.host import AgentHost
 from ampcast_agent.journal import log
 from ampcast_agent.modbus.poller import Poller
@@ -31,7 +30,8 @@ from ampcast_agent.store.database import Database
 from ampcast_agent.store.notes import load_note, save_note
 from ampcast_agent.store.outbox import Outbox
 from ampcast_agent.timing.clock import Clock
-from ampcast_agent.timing.timeline import STEP_S, Mark, Timeline
+from ampcast_agent.timing.timeline import Mark, Timeline
+from ampcast_agent.timing.watch import look_at_clock
 from ampcast_agent.updates.updater import Updater
 from ampcast_agent.weather import WeatherKeeper
 
@@ -43,6 +43,8 @@ _MOST_REPEATS = 2000
 """While a backlog drains, acknowledgements are committed this often, which bounds what a crash repeats."""
 _FAREWELL_S = 2.4
 _WEATHER_WAIT_S = 3.0
+_SETTLE_S = 0.5
+"""The status after a round waits this long, so that the round's own messages do not count as a backlog."""
 
 
 class Agent:
@@ -62,7 +64,8 @@ class Agent:
         self.wake = asyncio.Event()
         self._schedule = Schedule()
         self._sparkplug: SparkplugNode | None = None
-        self._first_round_done = False
+        self.forecast_s: float | None = None
+        """When the last round ended."""
         self.status_period_s = min(site.agent.report_s, _LONGEST_STATUS_PERIOD_S)
         mono_s = clock.monotonic()
         self.timeline = Timeline(
@@ -183,11 +186,10 @@ class Agent:
 
     def _report(self, mono_s: float) -> None:
         # Taken first, so that the readings which are about to go out do not count as a backlog.
-        self._monitor.refresh()
-        status = self.status()
+        status = self._fresh_status()
         self.recorder.close(self.timeline.now_s(mono_s), mono_s)
         # An alert waits for the first forecast, unless it is urgent: until then it could only say "unknown".
-        if self._first_round_done or self.timeline.holding:
+        if self.forecast_s is not None or self.timeline.holding:
             self.alerting.review(self.alerting.feeders, mono_s)
         self._commit()
         self._announce(status)
@@ -204,6 +206,10 @@ class Agent:
         if self.timeline.holding and self.db.excess_bytes() > 0:
             self.outbox.count_dropped(self.recorder.drop_oldest_held())
 
+    def _fresh_status(self) -> StatusMessage:
+        self._monitor.refresh()
+        return self.status()
+
     def _announce(self, status: StatusMessage) -> None:
         mono_s = self.clock.monotonic()
         self._status_due_s = mono_s + 1.2 * self.status_period_s
@@ -213,19 +219,9 @@ class Agent:
             self._sparkplug.offer(status)
 
     def _check_clock(self, *, thoroughly: bool = False) -> None:
-        """Files are looked at only when `thoroughly`, or when the clock has stepped: this runs for every poll."""
-        clock, timeline = self.clock, self.timeline
-        mono_s, wall_s = clock.monotonic(), clock.wall()
-        if not (thoroughly or timeline.has_stepped(mono_s, wall_s)) or clock.monotonic() - mono_s > STEP_S / 2:
-            return
-        vouch = self.site.agent.state_dir / VOUCH_FILE
-        if vouched := vouch.exists():
-            with contextlib.suppress(OSError):
-                vouch.unlink()
-        trusted = timeline.trusted
-        if step := timeline.observe(
-            mono_s, wall_s, clock.synchronized(), vouched=vouched, online=self.publisher.online
-        ):
+        timeline, trusted, state_dir = self.timeline, self.timeline.trusted, self.site.agent.state_dir
+        if step := look_at_clock(self.clock, timeline, state_dir, online=self.publisher.online, thoroughly=thoroughly):
+            mono_s = self.clock.monotonic()
             log.info("the clock was set; the time moves by %+.0f s", step.by_s)
             self.weather.hurry_if_stale(mono_s, self.now_s())
             self.recorder.follow(step, mono_s, was_trusted=trusted)
@@ -261,8 +257,9 @@ class Agent:
             # Whatever goes wrong with a forecast, the readings must go on.
             log.exception("the forecast round failed")
             self.rounds.failure = repr(error)
-        self._first_round_done = True
+        self.forecast_s = self.now_s()
         self._commit()
+        self._status_due_s = min(self._status_due_s, self.clock.monotonic() + _SETTLE_S)
 
     async def _fetch_weather(self) -> None:
         was_stale = self.weather.is_stale(self.now_s())
@@ -282,8 +279,7 @@ class Agent:
         self.wake.set()
 
     def _connected(self) -> None:
-        self._monitor.refresh()
-        self._announce(self.status())
+        self._announce(self._fresh_status())
         self.updater.connected()
 
     def _received(self, topic: str, payload: bytes, retained: bool) -> None:

@@ -10,12 +10,10 @@ from ampcast_agent.journal import log_changes
 from ampcast_agent.modbus.samples import Sample
 from ampcast_agent.store.history import first_interval_s
 from ampcast_agent.store.notes import load_note, save_note
+from ampcast_agent.timing.watch import VOUCH_FILE
 
 if TYPE_CHECKING:
     from ampcast_agent.agent import Agent
-
-VOUCH_FILE = "clock-is-right"
-"""The operator makes this file in the state folder to say that the clock is right."""
 
 _CONDITIONS = {
     "no_current": "no current flows",
@@ -71,6 +69,9 @@ class Monitor:
             trained_until=utc_time(active.trained_until_s) if active else None,
             update=updater.outcome,
             devices=devices,
+            broker=agent.publisher.link,
+            forecast_at=None if agent.forecast_s is None else utc_time(int(agent.forecast_s)),
+            forecast_error=agent.rounds.failure,
             backlog=Backlog(messages=waiting, oldest_at=utc_time(int(oldest_s)) if oldest_s else None, dropped=dropped),
             clock=ClockStatus(trusted=timeline.trusted, synchronized=timeline.synchronized, detail=timeline.doubt()),
             weather=agent.weather.status(now_s),

@@ -23,5 +23,4 @@ def test_an_outage_drains_completely(tmp_path):
 def test_days_of_faults_leak_no_file_and_keep_the_history(tmp_path):
     figures = year.campaign(tmp_path, days=4, feeders=2, cap_mb=1)
     assert figures["open files on the last day"] <= figures["open files on the first day"] + 1
-    assert figures["database, largest, MB"] <= 1
-    assert figures["intervals missing from the history"] == figures["left in the outbox"] == 0
+    assert not failures(figures, year.FAILURES)

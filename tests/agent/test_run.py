@@ -37,7 +37,9 @@ def test_it_polls_forecasts_and_publishes_on_start_without_loading_heavy_librari
 
     shown = status(path)
     assert (shown.exit_code, "test: ok" in shown.output) == (0, True)
-    assert json.loads(status(path, "--json").output)["devices"]["town"]["link"] == "up"
+    room.wait_for("/status", lambda message: message["forecast_at"])
+    shown = json.loads(status(path, "--json").output)
+    assert (shown["devices"]["town"]["link"], shown["broker"], shown["forecast_error"]) == ("up", "up", None)
 
     second = run_agent(path)
     assert second.process.wait(60) == 1

@@ -70,6 +70,8 @@ def _describe(message: StatusMessage, site: SiteConfig) -> Iterator[str]:
     yield f"model    {trained if message.model else 'none; forecasts come from a profile of the readings'}"
     if message.retraining_due:
         yield f"         retraining is due: {message.retraining_reason}"
+    yield f"forecast {local(message.forecast_at)}"
+    yield f"broker   {message.broker}"
     yield f"backlog  {backlog.messages:,} messages{since}, {backlog.dropped:,} dropped"
     yield f"clock    {'trusted' if clock.trusted else 'in doubt'}{synchronized}"
     yield f"weather  {weather.provider}" + ("" if weather.age_s is None else f", {weather.age_s / 60:.0f} minutes old")

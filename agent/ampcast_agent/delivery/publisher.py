@@ -10,7 +10,7 @@ from ampcast.grid import utc_time
 from ampcast.messages.catalogue import Published, kind_of, topic_of
 from ampcast.messages.envelope import encode
 from ampcast.messages.reading import ReadingMessage
-from ampcast.messages.status import StatusMessage
+from ampcast.messages.status import Link, StatusMessage
 from ampcast.messages.topics import status_topic
 from ampcast.site.config import SiteConfig
 from ampcast_agent.delivery.connection import Connection
@@ -52,6 +52,10 @@ class Publisher:
     @property
     def online(self) -> bool:
         return self._sender is not None
+
+    @property
+    def link(self) -> Link:
+        return "up" if self.online else "down" if self._failure else "unknown"
 
     @property
     def idle(self) -> bool:

@@ -13,7 +13,7 @@ from ampcast.messages.compose import forecast_message, history_message
 from ampcast.messages.forecast import ForecastMessage
 from ampcast.messages.history import HISTORY_SPAN_S, HistoryMessage
 from ampcast.messages.status import Accuracy
-from ampcast.quantities import HORIZON_S, LOOKBACK_S
+from ampcast.quantities import CATCH_UP_S, HORIZON_S, LOOKBACK_S
 from ampcast.site.config import SiteConfig
 from ampcast_agent.changes import Meter, save_meters
 from ampcast_agent.children import ChildError, Children
@@ -25,8 +25,6 @@ from ampcast_agent.store.history import forget_old_forecasts, save_forecast
 from ampcast_agent.store.notes import load_note, save_note
 
 _WORKER = "ampcast_agent.forecasts.worker"
-_CATCH_UP_S = 72 * HOUR_S
-"""The forecaster replays up to this much of missed origins, each with its own lookback."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class Rounds:
     async def run(self, plan: Round, emit: Callable[[ForecastMessage | HistoryMessage], None]) -> None:
         """Queues its writes in the database. The caller commits."""
         grid, origin_s = self._grid, plan.origin_s
-        past = Window(grid, origin_s - LOOKBACK_S - _CATCH_UP_S, origin_s)
+        past = Window(grid, origin_s - LOOKBACK_S - CATCH_UP_S, origin_s)
         week = Window(grid, origin_s - HISTORY_SPAN_S, origin_s)
         self._model_is_down, self.lacked_weather, failure = False, False, None
         async with self._children.turn():
