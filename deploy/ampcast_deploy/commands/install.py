@@ -1,0 +1,104 @@
+"""`ampcast install`."""
+
+import re
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from ampcast.login import FILE
+from ampcast_deploy.install.device.contents import CREDENTIALS, INSTALLER, WHEELS, target_name
+from ampcast_deploy.install.device.facts import Target, sha256_of
+from ampcast_deploy.install.hosts import check_access, find_facts, reach
+from ampcast_deploy.install.kit import Cargo, check_kit_folder, kit_files, load_cargo, write_kit
+from ampcast_deploy.install.own_code import installer, own_files
+from ampcast_deploy.install.wheels import MACHINES, OLDEST_GLIBC, check_target
+
+_DEBIAN_PYTHONS = ("3.11", "3.13")
+
+
+@click.command()
+@click.argument("host", metavar="[USER@HOST]", required=False)
+@click.option("--config", type=FILE, default="site.toml", show_default=True, help="The site file.")
+@click.option("--model", type=FILE, help="A bundle in amps to start with.")
+@click.option("--kit", type=click.Path(file_okay=False, path_type=Path), help="Only write a kit, to this new folder.")
+@click.option("--arch", type=click.Choice(MACHINES), help="The kit's processor.  [default: aarch64]")
+@click.option("--python", "pythons", multiple=True, help="The kit's Python; repeatable.  [default: 3.11 and 3.13]")
+@click.option("-o", "--ssh-option", "ssh_options", multiple=True, help="As for ssh -o, such as Port=2222; repeatable.")
+@click.option("--dry-run", is_flag=True, help="Say what would change on the device, and change nothing.")
+@click.option("--force", is_flag=True, help="Replace a site file that differs, and keep a start that does less.")
+@click.option("--uninstall", is_flag=True, help="Remove the service. Its data, site file and secrets stay.")
+@click.option("--purge", is_flag=True, help="With --uninstall, remove those too.")
+def install(
+    host: str | None,
+    config: Path,
+    model: Path | None,
+    kit: Path | None,
+    arch: str | None,
+    pythons: tuple[str, ...],
+    ssh_options: tuple[str, ...],
+    **flags: bool,
+) -> None:
+    """Install this version of the agent as a service on a device, over ssh, or with no host on this machine.
+
+    The device needs no internet. Run it again to upgrade or to change the site file: the data stays, and if the new
+    installation does not come up, the old one is put back.
+    """
+    options = [f"--{name.replace('_', '-')}" for name, is_set in sorted(flags.items()) if is_set]
+    for is_wrong, why in (
+        (flags["purge"] and not flags["uninstall"], "--purge goes with --uninstall"),
+        (flags["uninstall"] and model, "--model has no use with --uninstall"),
+        (kit and host is not None, "a kit is made without a host; give one or the other"),
+        (kit and options, f"give {' '.join(options)} to the kit's {INSTALLER}, on the device"),
+        (not kit and (arch or pythons), "--arch and --python go with --kit; a host is asked for its own"),
+        (ssh_options and host is None, "-o needs a host"),
+        (not all(re.fullmatch(r"3\.\d+", python) for python in pythons), "write --python as 3.11"),
+    ):
+        if is_wrong:
+            raise click.UsageError(why)
+    cargo = None if flags["uninstall"] else load_cargo(config, model)
+    if kit and cargo:
+        _write(cargo, kit, [Target(arch or "aarch64", python, OLDEST_GLIBC) for python in pythons or _DEBIAN_PYTHONS])
+    else:
+        raise click.exceptions.Exit(_carry(cargo, host, ssh_options, options))
+
+
+def _write(cargo: Cargo, folder: Path, targets: Sequence[Target]) -> None:
+    check_kit_folder(folder)
+    for target in targets:
+        check_target(target)
+    files = kit_files(cargo, targets, click.echo)
+    write_kit(files, folder)
+    click.echo(f"Wrote {folder} ({_size(files)}), for {' or '.join(map(target_name, targets))}.")
+    for name, path in cargo.credentials.items():
+        is_carried = f"{CREDENTIALS}/{name}" in files
+        click.echo(f"It holds {name}, so guard it." if is_carried else f"It lacks {path}, which the device must have.")
+    click.echo(f"On the device, run: sudo python3 {shlex.quote(f'{folder.absolute().name}/{INSTALLER}')}")
+
+
+def _carry(cargo: Cargo | None, destination: str | None, ssh_options: Sequence[str], options: Sequence[str]) -> int:
+    with reach(destination, ssh_options) as host:
+        facts = find_facts(host)
+        check_target(facts.target)
+        check_access(facts, host.name, has_terminal=sys.stdin.isatty())
+        if cargo is None:
+            return host.run({INSTALLER: installer(own_files())}, facts, options)
+        click.echo(f"Found {target_name(facts.target)} at {host.name}.")
+        files = kit_files(cargo, [facts.target], click.echo)
+        files = {name: content for name, content in files.items() if not _is_held(name, content, facts.wheels)}
+        if "--dry-run" in options:
+            click.echo(f"There are {_size(files)} to carry.")
+            files = {name: content for name, content in files.items() if not name.startswith(f"{WHEELS}/")}
+        else:
+            click.echo(f"Carrying {_size(files)}.")
+        return host.run(files, facts, options)
+
+
+def _is_held(name: str, content: bytes, hashes: Sequence[str]) -> bool:
+    return name.startswith(f"{WHEELS}/") and sha256_of(content) in hashes
+
+
+def _size(files: dict[str, bytes]) -> str:
+    return f"{sum(map(len, files.values())) / 1e6:.1f} MB"

@@ -1,0 +1,200 @@
+"""Installing and upgrading.
+
+The old version runs on while the new environment is built. What the switch replaces is written down first, so that it
+can be put back after a failed trial, or by the next run after a power cut.
+"""
+
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from ampcast.durable import write_durably
+from ampcast.errors import AmpcastError
+from ampcast_deploy.install.device import environment
+from ampcast_deploy.install.device.contents import MODEL, Kit
+from ampcast_deploy.install.device.facts import Target
+from ampcast_deploy.install.device.files import Entries, dump_entries, load_entries, read_entry, write_entries
+from ampcast_deploy.install.device.layout import Layout
+from ampcast_deploy.install.device.plan import check_same_site, check_state, read_receipt, wanted_entries
+from ampcast_deploy.install.device.programs import run
+from ampcast_deploy.install.device.service import Service
+from ampcast_deploy.install.device.trial import NotUp, bring_up
+from ampcast_deploy.install.device.verdict import Status, summary
+
+_REPLACED = "replaced.json"
+_DATA = "data"
+
+
+@dataclass(frozen=True)
+class Device:
+    layout: Layout
+    target: Target
+    service: Service
+    say: Callable[[str], None]
+
+
+def install(kit: Kit, device: Device, *, dry_run: bool = False, force: bool = False) -> None:
+    layout, service, say, contents = device.layout, device.service, device.say, kit.contents
+    if (layout.way_back / _REPLACED).exists() and not dry_run:
+        _recover(device)
+    venv = environment.environment_for(kit, device.target, layout)
+    account, receipt = service.account(), read_receipt(layout)
+    if not force:
+        check_same_site(contents, layout)
+    check_state(contents, layout, account.uid if account else None)
+    changes = {path: new for path, new in wanted_entries(kit, layout, venv).items() if read_entry(path) != new}
+    model = kit.read(MODEL) if kit.has(MODEL) else None
+    state, is_built = layout.state(contents.state_dir), environment.is_whole(venv)
+    if is_built and not changes and not model and (status := service.status()):
+        say("\n".join([f"ampcast {contents.version} is installed already, and nothing differs.", *summary(status)]))
+        return
+    if not is_built:
+        _check_room(layout, state)
+    over = f", over {receipt.version}" if receipt and layout.current.exists() else ""
+    verb = "This would install" if dry_run else "Installing"
+    say(f'{verb} ampcast {contents.version} for site "{contents.site_id}"{over}:')
+    for path, new in changes.items():
+        say(f"  {'remove' if new is None else 'write '} {path}")
+    if dry_run:
+        say(f"It would then start the service{' with the model' if model else ''}. Nothing was changed.")
+        return
+
+    if not is_built:
+        say("Making the environment.")
+        environment.build(kit, device.target, layout)
+    _make_folders(device, state)
+    try:
+        status = _switch(device, changes, model, state, force=force)
+    finally:
+        shutil.rmtree(layout.first_start, ignore_errors=True)
+        if not (layout.way_back / _REPLACED).exists():
+            environment.prune(layout)
+    environment.keep_wheels(layout, kit.wheels_for(device.target))
+    say("\n".join(summary(status)))
+    controllers = layout.at("/sys/fs/cgroup/cgroup.controllers")
+    if controllers.exists() and "memory" not in controllers.read_text().split():
+        say(
+            "The kernel's memory controller is off, so the cap is not enforced; docs/install.md says how to turn it on."
+        )
+
+
+def _check_room(layout: Layout, state: Path) -> None:
+    needed = environment.NEEDED_BYTES + sum(path.lstat().st_size for path in state.rglob("*"))
+    nearest = next(path for path in (layout.programs, *layout.programs.parents) if path.exists())
+    if (free := shutil.disk_usage(nearest).free) < needed:
+        raise AmpcastError(
+            f"{nearest} has {free / 1e6:,.0f} MB free, and the new version with a copy of the data needs "
+            f"{needed / 1e6:,.0f} MB; make room"
+        )
+
+
+def _make_folders(device: Device, state: Path) -> None:
+    uid, gid = device.service.account() or device.service.add_account()
+    credentials = device.layout.credentials
+    credentials.mkdir(parents=True, exist_ok=True)
+    # With the set-group-id bit, each file in it belongs to the service's group from its first moment.
+    os.chown(credentials, -1, gid)
+    credentials.chmod(0o2750)
+    state.mkdir(0o700, parents=True, exist_ok=True)
+    for folder, owner in ((credentials, f":{gid}"), (state, f"{uid}:{gid}")):
+        run(f"hand {folder} to the service", "chown", "--recursive", "--no-dereference", owner, folder.resolve())
+
+
+def _switch(device: Device, changes: Entries, model: bytes | None, state: Path, *, force: bool) -> Status:
+    layout, service = device.layout, device.service
+    before = None if force else service.status()
+    shutil.rmtree(layout.way_back, ignore_errors=True)
+    layout.way_back.mkdir(0o700, parents=True)
+    write_durably(layout.way_back / _REPLACED, dump_entries({path: read_entry(path) for path in changes}))
+    try:
+        service.stop()
+        if layout.current in changes and layout.current.exists():
+            _copy_data(state, layout.way_back)
+        write_entries(changes)
+        if model:
+            _offer_model(layout, model)
+        service.reload()
+        device.say("Starting the service, and waiting for its first forecast.")
+        status = bring_up(service, before, needs_model=model is not None)
+    except Exception as error:
+        device.say(f"The new installation did not come up: {error}")
+        raise AmpcastError(_go_back(device)) from error
+    _close(layout)
+    return status
+
+
+def _copy_data(state: Path, way_back: Path) -> None:
+    partial = way_back / f"{_DATA}.partial"
+    run("copy the data", "cp", "--archive", "--reflink=auto", state.resolve(), partial)
+    run("write the copy out", "sync", "--file-system", partial)
+    partial.rename(way_back / _DATA)
+
+
+def _offer_model(layout: Layout, model: bytes) -> None:
+    """For this start only. Named at every start, it would displace a model that a backup brought."""
+    layout.first_start.mkdir(parents=True, exist_ok=True)
+    (layout.first_start / MODEL).write_bytes(model)
+    (layout.first_start / "first-start.env").write_text(f"FIRST_START=--model {layout.first_start / MODEL}\n")
+
+
+def _recover(device: Device) -> None:
+    """After an install that was cut short. That may be months ago, so its copy of the data is never used."""
+    if device.service.status() is None:
+        device.say("An earlier install was cut short, and is undone first.")
+        _put_back(device)
+        device.service.start()
+    _close(device.layout)
+
+
+def _put_back(device: Device) -> None:
+    device.service.stop()
+    shutil.rmtree(device.layout.first_start, ignore_errors=True)
+    write_entries(load_entries((device.layout.way_back / _REPLACED).read_bytes()))
+    device.service.reload()
+
+
+def _go_back(device: Device) -> str:
+    """Undo the switch, and tell how that went."""
+    layout = device.layout
+    _put_back(device)
+    if (receipt := read_receipt(layout)) is None or not layout.unit.exists():
+        _close(layout)
+        return "the service was removed again; put that right, and install again"
+    device.say(f"Going back to {receipt.version}.")
+    try:
+        status = _revive(device, layout.state(receipt.state_dir))
+    except NotUp as error:
+        _close(layout)
+        return f"ampcast {receipt.version} is back in place, but THE AGENT IS DOWN: {error}"
+    _close(layout)
+    device.say("\n".join(summary(status)))
+    return f"the install failed, and ampcast {receipt.version} is running as before"
+
+
+def _revive(device: Device, state: Path) -> Status:
+    """With the newest data if it can: the copy is for when the failed version has moved the data to a new format."""
+    copy = device.layout.way_back / _DATA
+    try:
+        return bring_up(device.service)
+    except NotUp:
+        if not copy.exists():
+            raise
+    device.service.stop()
+    aside = state / "after-failed-upgrade"
+    # The state folder is the agent's, so a link in it must not be followed.
+    run(f"clear {aside}", "rm", "--recursive", "--force", aside, copy / aside.name)
+    aside.mkdir(0o700)
+    os.chown(aside, state.stat().st_uid, state.stat().st_gid, follow_symlinks=False)
+    for path in set(state.iterdir()) - {aside}:
+        path.rename(aside / path.name)
+    run("put the data back", "cp", "--archive", f"{copy}/.", state)
+    run("write the data out", "sync", "--file-system", state)
+    device.say(f"The data is as it was before the upgrade. What the failed version made of it is in {aside}.")
+    return bring_up(device.service)
+
+
+def _close(layout: Layout) -> None:
+    (layout.way_back / _REPLACED).unlink()
+    shutil.rmtree(layout.way_back)

@@ -1,0 +1,105 @@
+"""The libraries for a device: the versions that this machine runs, built for the device's processor and Python."""
+
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from ampcast.errors import AmpcastError
+from ampcast.weather.past import default_cache_dir
+from ampcast_deploy.install.device.contents import target_name
+from ampcast_deploy.install.device.facts import KEPT_WHEELS, Target
+
+MACHINES = ("aarch64", "x86_64")
+OLDEST_GLIBC = "2.36"
+"""That of Debian 12, the first with Python 3.11."""
+
+_RUNTIME_NEEDS = {"litert": ["ai-edge-litert>=2"], "tflite-runtime": ["tflite-runtime>=2.14", "numpy<2"]}
+
+
+def check_target(target: Target) -> None:
+    if target.machine not in MACHINES or not target.glibc:
+        raise AmpcastError(f"the device's system is {target.machine}; install 64-bit Raspberry Pi OS or Debian on it")
+    if Version(target.python) < Version("3.11"):
+        raise AmpcastError(
+            f"the device has Python {target.python}, and ampcast needs 3.11; "
+            "install Raspberry Pi OS or Debian from version 12"
+        )
+
+
+def requirements(target: Target, runtime: str) -> list[Requirement]:
+    """All that ampcast needs on the device, as far as the libraries installed here can tell.
+
+    pip would judge each requirement's marker by this machine, so they are judged here, by the device.
+    """
+    device = {"platform_machine": target.machine, "python_version": target.python, "extra": ""}
+    device |= {"python_full_version": f"{target.python}.0", "sys_platform": "linux", "platform_system": "Linux"}
+    device |= {"os_name": "posix", "implementation_name": "cpython", "platform_python_implementation": "CPython"}
+    found: list[Requirement] = []
+    waiting = [*(importlib.metadata.requires("ampcast") or ()), "pip", *_RUNTIME_NEEDS.get(runtime, ())]
+    while waiting:
+        needed = Requirement(waiting.pop())
+        if needed.marker and not needed.marker.evaluate(device):
+            continue
+        needed.marker = None
+        if needed not in found:
+            found.append(needed)
+            waiting += (here.requires or ()) if (here := _installed(needed.name)) else ()
+    return found
+
+
+def pins(needs: list[Requirement]) -> Iterator[str]:
+    """pip is left out, since the one that came with this machine's Python may be too old for the device's."""
+    for name in sorted({canonicalize_name(needed.name) for needed in needs} - {"pip"}):
+        ranges = [needed.specifier for needed in needs if canonicalize_name(needed.name) == name]
+        if (here := _installed(name)) and all(here.version in each for each in ranges):
+            yield f"{name}=={Version(here.version).public}"
+
+
+def platform_tags(target: Target) -> list[str]:
+    minors = range(Version(target.glibc).minor, 16, -1)
+    families = [*(f"manylinux_2_{minor}" for minor in minors), "manylinux2014"]
+    return [f"{family}_{target.machine}" for family in families]
+
+
+def fetch_wheels(target: Target, runtime: str, folder: Path, say: Callable[[str], None]) -> list[Path]:
+    """Into an empty folder. What was fetched once is kept, so the next device needs no internet at either end."""
+    cache = default_cache_dir().with_name("wheels")
+    cache.mkdir(parents=True, exist_ok=True)
+    needs = requirements(target, runtime)
+    command = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"]
+    command += [f"--dest={folder}", f"--python-version={target.python}", "--implementation=cp"]
+    command += [f"--platform={tag}" for tag in platform_tags(target)]
+    command += [f"--find-links={each}" for each in (cache, Path("/", KEPT_WHEELS)) if os.access(each, os.R_OK)]
+    command += map(str, needs)
+    pinned = list(pins(needs))
+    for notice, arguments in (
+        (None, ["--no-index", *pinned]),
+        (f"Downloading the libraries for {target_name(target)}.", pinned),
+        ("Not all were to be had in the versions that this machine runs; trying the newest that fit.", []),
+    ):
+        if notice:
+            say(notice)
+        done = subprocess.run([*command, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True)
+        if done.returncode == 0:
+            break
+    else:
+        why = done.stderr.strip().rpartition("\n")[2]
+        raise AmpcastError(f"pip could not fetch the libraries for {target_name(target)} ({why}); check the internet")
+    wheels = sorted(folder.glob("*.whl"))
+    for wheel in wheels:
+        if not (cache / wheel.name).exists():
+            # Renamed into place, so that an install which runs beside this one never takes half a wheel.
+            Path(shutil.copy(wheel, cache / f"{os.getpid()}.partial")).replace(cache / wheel.name)
+    return wheels
+
+
+def _installed(name: str) -> importlib.metadata.Distribution | None:
+    return next(iter(importlib.metadata.distributions(name=name)), None)
