@@ -10,7 +10,7 @@ import numpy as np
 
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
-from ampcast.series import History
+from ampcast.series import Floats, History
 from ampcast.site.ids import check_id
 from ampcast_trainer.history.options import ReadFlags
 from ampcast_trainer.history.reader import read_history
@@ -38,8 +38,7 @@ def read_in_amps(paths: Sequence[Path], flags: ReadFlags, timezone: str | None) 
         stated = msgspec.structs.replace(stated, voltage_kv=_USUAL_VOLTAGE_KV, power_factor=power_factor)
         notes.append(
             f"Breakers measure amps, so {' and '.join(sorted(powers))} is converted at an ASSUMED "
-            f"{_USUAL_VOLTAGE_KV:g} kV and power factor {power_factor:g}; give --voltage-kv and --power-factor. "
-            "The ratio to yesterday's error does not depend on them."
+            f"{_USUAL_VOLTAGE_KV:g} kV and power factor {power_factor:g}; give --voltage-kv and --power-factor."
         )
     if stated != flags.overrides:
         records = read_history(paths, replace(flags, overrides=stated).options(grid))
@@ -66,15 +65,20 @@ def zone_of_offsets(paths: Sequence[Path], flags: ReadFlags) -> str | None:
 
 def _with_safe_ids(history: History, notes: list[str]) -> History:
     """A header may hold what a topic cannot."""
-    load = {}
+    load: dict[str, Floats] = {}
     for number, (name, values) in enumerate(history.load.items(), 1):
-        try:
-            check_id(name, "feeder")
-            load[name] = values
-        except AmpcastError:
-            stand_in = f"feeder {number}"
-            while stand_in in history.load:
-                stand_in += "'"
-            load[stand_in] = values
-            notes.append(f'"{name}" cannot be part of an MQTT topic, so it is called "{stand_in}".')
+        feeder = name if _is_valid_id(name) else f"feeder {number}"
+        while feeder.casefold() in map(str.casefold, load):
+            feeder += "'"
+        load[feeder] = values
+        if feeder != name:
+            notes.append(f'"{name}" cannot be a feeder\'s id, so it is called "{feeder}".')
     return replace(history, load=load)
+
+
+def _is_valid_id(name: str) -> bool:
+    try:
+        check_id(name, "feeder")
+    except AmpcastError:
+        return False
+    return True

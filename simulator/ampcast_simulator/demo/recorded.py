@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from ampcast.errors import AmpcastError
-from ampcast.grid import DAY_S, HOUR_S
+from ampcast.grid import DAY_S, HOUR_S, utc_time
 from ampcast.quantities import HORIZON_S
 from ampcast.series import Floats, History
+from ampcast_agent.timing.timeline import EARLIEST_S
 from ampcast_simulator.demo.scenario import FEWEST_DAYS_PLAYED, POLL_S, Scenario
 from ampcast_simulator.substation import Substation
 from ampcast_trainer.sufficiency import FEWEST_DAYS, is_signed
@@ -39,6 +40,12 @@ def recorded_scenario(
         )
     history = history.only(kept)
     start_s = replay_start_s(history, days)
+    if start_s < EARLIEST_S:
+        raise AmpcastError(
+            f"the replay would start on {history.grid.local(start_s):%Y-%m-%d}, and the agent takes any time before "
+            f"{utc_time(EARLIEST_S).year} for a clock that has lost its setting; give a later history, or use "
+            "`ampcast train` and `ampcast backtest`"
+        )
     past = history.between(history.start_s, start_s)
     feeders = tuple(
         {
@@ -52,7 +59,7 @@ def recorded_scenario(
     )
     # A meter of unsigned load shows magnitudes, whatever stray value the file holds.
     shown = {name: load if is_signed(load) else np.abs(load) for name, load in history.load.items()}
-    site = {"id": "replay", "timezone": history.grid.timezone, "country": country, "latitude": 0, "longitude": 0}
+    site = {"id": "replay", "timezone": history.grid.timezone, "latitude": 0, "longitude": 0}
     weather = partial(_weather_at, history) if history.weather else None
     substation = Substation(site, feeders, partial(_load_at, replace(history, load=shown)), weather)
     notes.insert(
@@ -66,7 +73,7 @@ def recorded_scenario(
     caveat = f"{days} days are a small sample: `ampcast backtest` scores months."
     if history.weather:
         caveat += " The recorded weather stood in for a weather forecast, which flatters these figures."
-    return Scenario(substation, past, start_s + days * DAY_S, history.end_s, tuple(notes), caveat)
+    return Scenario(substation, past, country, start_s + days * DAY_S, history.end_s, tuple(notes), caveat)
 
 
 def replay_start_s(history: History, days: int) -> int:

@@ -6,7 +6,7 @@ from datetime import datetime
 from ampcast.grid import DAY_S, HOUR_S
 from ampcast.series import History
 from ampcast_simulator.riverside.climate import Climate
-from ampcast_simulator.riverside.feeders import GRID, Riverside
+from ampcast_simulator.riverside.feeders import COUNTRY, GRID, Riverside
 from ampcast_simulator.substation import Substation
 
 POLL_S = 300
@@ -24,6 +24,7 @@ class Scenario:
 
     substation: Substation
     history: History
+    country: str | None
     end_s: int
     last_s: float
     introduction: tuple[str, ...]
@@ -55,4 +56,4 @@ def simulated_scenario(days: int = 5) -> Scenario:
         "ampcast demo --data FILE"
     )
     history = riverside.history(end_s - days * DAY_S, _HISTORY_DAYS)
-    return Scenario(riverside.substation, history, end_s, float("inf"), introduction, caveat)
+    return Scenario(riverside.substation, history, COUNTRY, end_s, float("inf"), introduction, caveat)

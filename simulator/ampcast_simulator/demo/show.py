@@ -43,7 +43,7 @@ def show(scenario: Scenario, effort: float, console_port: int | None) -> None:
 
 def _train(scenario: Scenario, effort: float, folder: Path, teller: Teller) -> Path:
     history, started_s = scenario.history, time.monotonic()
-    plan = TrainingPlan(country=scenario.substation.site["country"], effort=effort, report=False)
+    plan = TrainingPlan(country=scenario.country, effort=effort, report=False)
     teller.heading(f"1. The workstation trains on {(history.end_s - history.start_s) // DAY_S} days of history")
     with teller.progress() as progress:
         progress("Loading the trainer", 0)

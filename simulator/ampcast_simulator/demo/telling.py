@@ -49,7 +49,7 @@ class Teller:
     def progress(self) -> Iterator[Callable[[str, float], None]]:
         """Gives a function that takes what is going on, and the share done. A file gets none of it."""
         columns = (TextColumn("{task.description:<36}"), BarColumn(30), TimeElapsedColumn())
-        bar = Progress(*columns, console=self._console, transient=True)
+        bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
         task = bar.add_task("", total=1)
         with bar if self._console.is_terminal else contextlib.nullcontext():
             yield lambda doing, done: bar.update(task, description=doing, completed=done)
@@ -144,7 +144,7 @@ class Teller:
     def _overload(self, overload: Overload) -> str:
         warned = "NO warning came first"
         if overload.notice_s is not None:
-            warned = f"the warning came {overload.notice_s / HOUR_S:.1f} h before"
+            warned = f"a warning had stood for {overload.notice_s / HOUR_S:.1f} hours"
         return (
             f"{overload.feeder} first passed {overload.limit_a:g} A on {self.when(overload.start_s)}, and reached "
             f"{overload.peak_a:.0f} A; {warned}"

@@ -11,9 +11,9 @@ from ampcast_simulator.riverside.chance import rare_outage, wander
 from ampcast_simulator.riverside.climate import LATITUDE, LONGITUDE, Climate, irradiance_wm2, sun_height
 from ampcast_simulator.substation import Substation
 
-GRID = Grid("Europe/London")
+GRID, COUNTRY = Grid("Europe/London"), "GB"
 
-_SITE = {"id": "riverside", "timezone": GRID.timezone, "country": "GB", "latitude": LATITUDE, "longitude": LONGITUDE}
+_SITE = {"id": "riverside", "timezone": GRID.timezone, "country": COUNTRY, "latitude": LATITUDE, "longitude": LONGITUDE}
 _POSITION = {"function": 2, "address": 0}
 _POWER = {"address": 3059, "type": "float32"}
 _FEEDERS = (

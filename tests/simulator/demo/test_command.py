@@ -28,7 +28,7 @@ def test_the_demo_tells_what_arrived_then_serves_the_console_until_ctrl_c(tmp_pa
     assert "SIMULATED" in said and "anfis-pso, anfis-ga, cnn-lstm, cnn-xgb" in said
     assert "2,304 of 2,304 arrived" in said and "384 of the 384" in said and "196 of 196" in said
     assert "works TRIP: the breaker is open (late)" in said
-    assert re.search(r"town first passed 400 A .* the warning came [\d.]+ h before", said)
+    assert re.search(r"town first passed 400 A .* a warning had stood for [\d.]+ hours", said)
 
 
 def test_a_history_that_is_too_short_gets_one_message(tmp_path):

@@ -71,3 +71,14 @@ def test_the_shortest_history_is_sixteen_days():
     assert scenario_of(history).end_s == history.end_s
     with pytest.raises(AmpcastError, match="too short"):
         scenario_of(history.between(history.start_s, history.end_s - 3600))
+
+
+def test_a_history_from_before_the_agents_earliest_time_is_refused():
+    with pytest.raises(AmpcastError, match="any time before 2005"):
+        scenario_of(simple_history(days=30, start_s=900_000_000))
+
+
+def test_a_header_that_cannot_be_a_topic_gets_another_name(tmp_path):
+    history, notes = read(tmp_path, simple_history(days=16, feeders=("mill_a", "33/11 #2_a")))
+    assert list(history.load) == ["mill_a", "feeder 2"]
+    assert '"33/11 #2_a" cannot be' in notes[-1]
