@@ -27,6 +27,9 @@ class Host(Protocol):
 
     def intervals(self, from_s: int, until_s: int) -> Columns: ...
 
+    def left_out(self, feeder: str) -> list[tuple[float, float]]:
+        """The spans that nothing may be learnt from."""
+
     def span_s(self) -> tuple[int, int] | None:
         """The start of the first stored interval and the end of the last closed one."""
 

@@ -35,4 +35,5 @@ def page_for(request: PullRequest, site: SiteConfig, host: Host, model: str | No
         more=end_s < last_s,
         load=columns.load,
         weather=columns.weather,
+        left_out={feeder.id: spans for feeder in site.feeders if (spans := host.left_out(feeder.id))},
     )

@@ -153,6 +153,10 @@ class HistoryPage(Message, frozen=True, kw_only=True):
     more: Annotated[bool, Meta(description="Whether the agent holds history after `end_s`.")]
     load: dict[str, list[float | None]]
     weather: dict[str, list[float | None]]
+    left_out: Annotated[
+        dict[str, list[tuple[float, float]]],
+        Meta(description="By feeder, in epoch seconds: the spans that were declared out or read at a wrong scale."),
+    ] = {}
 
 
 def fingerprint(payload: bytes) -> str:

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,6 +26,7 @@ Column = list[float | None]
 class Pulled:
     history: History
     model: str | None
+    left_out: Mapping[str, Sequence[tuple[float, float]]]
 
 
 def pull_history(session: Session, site: SiteConfig, wait_s: float, from_s: int = 0) -> Pulled:
@@ -50,7 +52,7 @@ def pull_history(session: Session, site: SiteConfig, wait_s: float, from_s: int 
         raise AmpcastError(f"{place} has no load for the feeders in this site file; use the device's feeder ids")
     weather = _joined(list(WEATHER_COLUMNS), [page.weather for page in pages], places, length)
     weather = {name: values for name, values in weather.items() if np.isfinite(values).any()}
-    return Pulled(History(grid, start_s, load, weather), last.model)
+    return Pulled(History(grid, start_s, load, weather), last.model, last.left_out)
 
 
 def _fetch_page(session: Session, site: SiteConfig, from_s: int, wait_s: float) -> HistoryPage:

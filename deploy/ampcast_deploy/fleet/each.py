@@ -24,4 +24,4 @@ def for_each(members: Iterable[Member], action: Callable[[Member], Row], at_once
         for done in as_completed([threads.submit(guarded, member) for member in members]):
             yield done.result()
     finally:
-        threads.shutdown(cancel_futures=True)
+        threads.shutdown(wait=False, cancel_futures=True)

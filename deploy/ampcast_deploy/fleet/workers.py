@@ -4,6 +4,7 @@ import logging
 import multiprocessing
 import os
 import queue
+import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor
@@ -26,13 +27,24 @@ class Workers:
     """Blocks until the job is done. Call it from `count` threads."""
 
 
+def _end_with_parent() -> None:
+    """A worker whose command was killed would otherwise wait for its next job for ever."""
+
+    def watch() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
 @contextmanager
 def local_workers(count: int) -> Iterator[Workers]:
     """Each process is a pool of its own, since one death breaks a whole pool."""
     threads = max((os.cpu_count() or 1) // count, 1)
 
     def start() -> ProcessPoolExecutor:
-        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+        return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _end_with_parent)
 
     def run(job: Job) -> Result:
         process = idle.get()

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ from ampcast_trainer.history.options import ReadFlags, ReadOptions
 from ampcast_trainer.history.reader import read_history
 from ampcast_trainer.history.records import Records
 from ampcast_trainer.past_weather import with_past_weather
+from ampcast_trainer.sufficiency import without_declared
 
 PULLED = "pulled.csv"
 
@@ -31,11 +33,12 @@ def pull_and_keep(site: SiteConfig, access: Access, out_dir: Path) -> Pulled:
         pulled = pull_history(session, site, access.timeout_s)
     path, history = out_dir / PULLED, pulled.history
     if path.exists():
-        history = history.over(_read_pulled(path, site.grid))
+        # A wrong CT ratio may come to light only after its readings were pulled.
+        history = history.over(without_declared(_read_pulled(path, site.grid), pulled.left_out))
     if any(np.isfinite(load).any() for load in history.load.values()):
         out_dir.mkdir(parents=True, exist_ok=True)
         write_clean_table(path, history, dict.fromkeys(history.load, "A"))
-    return Pulled(history, pulled.model)
+    return replace(pulled, history=history)
 
 
 def _read_pulled(path: Path, grid: Grid) -> History:

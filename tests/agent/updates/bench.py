@@ -103,8 +103,5 @@ class Bench:
         }
         return Columns(from_s, load, {})
 
-    def span_s(self):
-        return (TRAINED_UNTIL_S, self.now_s) if self.now_s > TRAINED_UNTIL_S else None
-
     def model_changed(self):
         self.forecasts_asked += 1

@@ -3,9 +3,12 @@ import asyncio
 import numpy as np
 import pandas as pd
 
+from ampcast.clean_table import write_clean_table
 from ampcast_agent.stepping import stepped_agent
+from ampcast_deploy.control.options import Access
+from ampcast_deploy.retrain.gathering import pull_and_keep
 from ampcast_simulator.devices import Device
-from tests.support.updates import HOUR_S, TRAINED_UNTIL_S, ampcast, made_load
+from tests.support.updates import DAY_S, FEEDERS, HOUR_S, TRAINED_UNTIL_S, ampcast, made_history, made_load
 
 
 def test_pull_gives_what_the_meters_read_across_pages_and_gaps(desk, broker, modbus, monkeypatch):
@@ -38,6 +41,22 @@ def test_pull_gives_what_the_meters_read_across_pages_and_gaps(desk, broker, mod
     np.testing.assert_allclose(table.town, town_a, atol=0.006)
     assert (table.mill == 0).all()
     assert late.equals(table[24:].reset_index(drop=True))
+
+
+def test_kept_history_outlives_the_device_but_not_the_agents_word_against_it(desk, broker, meters):
+    desk.write_site(broker.url, meters, agent="poll_s = 900\nreport_s = 900")
+    write_clean_table(desk.folder / "pulled.csv", made_history(TRAINED_UNTIL_S - DAY_S, 1), dict.fromkeys(FEEDERS, "A"))
+
+    async def record_and_pull():
+        async with stepped_agent(desk.site, TRAINED_UNTIL_S) as run:
+            await run.until(TRAINED_UNTIL_S + 2 * HOUR_S)
+            await run.delivered()
+            run.agent.meters["town"].misread.append((TRAINED_UNTIL_S - 2 * HOUR_S, TRAINED_UNTIL_S + HOUR_S))
+            return await asyncio.to_thread(pull_and_keep, desk.site, Access(), desk.folder)
+
+    load = asyncio.run(record_and_pull()).history.load
+    np.testing.assert_array_equal(load["town"], [*made_load(TRAINED_UNTIL_S - DAY_S, 22), *[np.nan] * 3, 150])
+    np.testing.assert_array_equal(load["mill"], [*made_load(TRAINED_UNTIL_S - DAY_S, 24, "mill"), 150, 150])
 
 
 def test_pull_from_an_offline_agent_says_so_and_leaves_the_file(desk, broker):
