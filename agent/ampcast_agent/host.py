@@ -50,6 +50,9 @@ class AgentHost:
             {name: _listed(column) for name, column in window.weather(self.db).items()},
         )
 
+    def left_out(self, feeder: str) -> list[tuple[float, float]]:
+        return self.rounds.left_out(feeder)
+
     def span_s(self) -> tuple[int, int] | None:
         first_s, end_s = first_interval_s(self.db), self.site.grid.floor(self.now())
         return None if first_s is None or first_s >= end_s else (first_s, end_s)
