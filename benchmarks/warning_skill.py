@@ -42,7 +42,9 @@ def score_set(data: PublicSet, run: Path) -> dict[str, dict[str, WarningScores]]
     """By kind of limit, then by series."""
     history = data.history
     scores: dict[str, dict[str, WarningScores]] = {"moving": {}, "fixed": {}}
-    for feeder, rows in pd.read_csv(run / "backtest.csv").groupby("feeder"):
+    for feeder, rows in pd.read_csv(
+        run / "backtest.csv", usecols=["feeder", "origin", "lead", *QUANTILE_NAMES]
+    ).groupby("feeder"):
         origins = pd.to_datetime(rows.loc[rows["lead"] == 1, "origin"], utc=True)
         origins_s = origins.dt.as_unit("s").astype("int64").to_numpy()
         quantiles = rows[list(QUANTILE_NAMES)].to_numpy().reshape(len(origins_s), -1, len(QUANTILE_NAMES))

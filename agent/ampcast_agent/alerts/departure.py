@@ -102,6 +102,11 @@ class Band:
         own = (self._rows_at(other.start_s + index * other.step_s) for index in range(len(other.rows)))
         return replace(other, rows=tuple(rows[0] if rows else row for rows, row in zip(own, other.rows, strict=True)))
 
+    def is_heavier_than(self, other: "Band") -> bool:
+        """Whether its medians are well above those of another band over the same intervals."""
+        own_a, other_a = (sum(abs(row[MEDIAN]) for row in band.rows) for band in (self, other))
+        return own_a > other_a * (1 + _LEAST_MARGIN_SHARE)
+
     def _side(self, minute: Minute) -> int:
         """1 well above the band, -1 well below, otherwise 0. The band is of interval means, and minutes swing more."""
         rows = self._rows_at(minute.time_s)

@@ -12,6 +12,19 @@ from ampcast_agent.alerts.departure import Band, Minute
 LEVEL_SHIFT = "level_shift"
 
 
+def moved_band(modelled: Band, undisturbed: Band | None, minutes: Sequence[Minute]) -> Band | None:
+    """What to publish in place of the model's band, if anything. `undisturbed` is from before the load departed.
+
+    A model follows a new level at once in its first leads, but takes a day to believe it for the coming peak.
+    """
+    if undisturbed is None:
+        return modelled.moved_to(minutes) if modelled.is_left_by(minutes) else None
+    if not undisturbed.is_left_by(minutes):
+        return undisturbed.over(modelled) if modelled.is_left_by(minutes) else None
+    lasting = undisturbed.moved_to(minutes).over(modelled)
+    return lasting if lasting.is_heavier_than(modelled) or modelled.is_left_by(minutes) else None
+
+
 class LiveForecast:
     """The forecaster's newest, moved to the present level after a departure and marked while the breaker is open."""
 
@@ -29,7 +42,8 @@ class LiveForecast:
     def adopt(
         self, forecast: ForecastMessage, minutes: Sequence[Minute], now_s: float, *, tripped: bool
     ) -> ForecastMessage:
-        """A model takes hours to believe a transfer, so its next forecast is moved too if the load is still outside."""
+        if self._modelled and self._modelled.model != forecast.model:
+            self._undisturbed = None
         self._modelled, self._modelled_band = forecast, self._modelled_band.followed_by(forecast)
         self._follow(minutes)
         is_unchanged = not self._is_moved and tripped == forecast.if_restored
@@ -47,17 +61,15 @@ class LiveForecast:
         return self.published
 
     def _follow(self, minutes: Sequence[Minute]) -> None:
-        self._is_moved = self._modelled_band.is_left_by(minutes)
-        if not self._is_moved:
-            self._band = self._modelled_band
-            return
-        if self._undisturbed is None or not 0 <= minutes[0].time_s - self._undisturbed.start_s < DAY_S:
-            self._undisturbed = self._modelled_band
-        if self._undisturbed.is_left_by(minutes):
-            self._band = self._modelled_band.moved_to(minutes)
+        modelled, before = self._modelled_band, self._undisturbed
+        if before is not None and not (minutes and 0 <= minutes[0].time_s - before.start_s < DAY_S):
+            before = None
+        moved = moved_band(modelled, before, minutes)
+        self._band, self._is_moved = moved or modelled, moved is not None
+        if moved is None and not (before and before.is_left_by(minutes)):
+            self._undisturbed = None
         else:
-            # The disturbance is over. Only the model's first leads followed it, so scaling all would overshoot.
-            self._band = self._undisturbed.over(self._modelled_band)
+            self._undisturbed = before or modelled
 
     def _reissued(self, modelled: ForecastMessage, now_s: float, *, tripped: bool) -> ForecastMessage:
         return forecast_message(

@@ -216,6 +216,15 @@ def test_a_moved_forecast_stays_moved_until_the_model_or_the_load_comes_round():
     assert bench.forecasts[-1].quality == "good"
 
 
+def test_a_model_that_follows_a_transfer_only_in_its_first_leads_is_overruled_for_a_day():
+    bench = Bench([200] * 48)
+    bench.hours(290, [285, 260, 230] + [200] * 45, 6)
+    assert bench.forecasts[-1].quality == "degraded"
+    assert bench.forecasts[-1].points[20].p50 == pytest.approx(290, rel=0.01)
+    bench.hours(290, [285, 260, 230] + [200] * 45, 18)
+    assert (bench.forecasts[-1].quality, bench.forecasts[-1].points[20].p50) == ("good", 200)
+
+
 def test_the_end_of_an_outage_that_the_model_had_begun_to_follow_is_no_transfer():
     bench = Bench([300] * 48)
     bench.hours(190, [200, 240, 280] + [300] * 45, 2)
