@@ -221,3 +221,17 @@ def test_one_log_sheet_for_each_feeder(folder):
 def test_log_sheet_with_its_columns_in_reverse(folder):
     rows = [["Date", "Feeder", *range(1, 25)], *([t.date(), "Town", *day_of(TOWN, day)] for day, t in enumerate(DAYS))]
     check(folder.read("\n".join(joined(row[::-1]) for row in rows)), Town=TOWN)
+
+
+@pytest.mark.parametrize("header", ["", "S.No", "Sl No."])
+def test_row_numbers_are_no_feeder(folder, header):
+    check(folder.read(lines(f"{header},time,town", lambda t, a, _: f"{moments().index(t)},{t},{a}")), town=TOWN)
+
+
+def test_historian_export_with_opc_quality(folder):
+    def row(t, a, b):
+        code = 24 if t == moments()[7] else 192
+        return f"{t}.000,F1_Amps,{a},{a},0,192,192\n{t}.000,F2_Amps,{b},{b},0,{code},{code}"
+
+    text = lines("DateTime,TagName,Value,vValue,Quality,QualityDetail,OPCQuality", row)
+    check(folder.read(text), F1_Amps=TOWN, F2_Amps=without(MILL, 7))

@@ -59,6 +59,9 @@ def test_ways_to_write_a_time(folder, pattern):
         ("Time", lambda t: f"{t.date()} {hour_ending(t)}"),
         ("Time", lambda t: t.date() if t.hour == 0 else t),
         ("Time", lambda t: t if t.hour == 0 else t.time()),
+        ("Date,Time", lambda t: f"{(t + HOUR).date()},{hour_ending(t)}"),
+        ("Date,Time,AM/PM", lambda t: f"{t:%Y-%m-%d,%I:%M,%p}"),
+        ("Date,Time", lambda t: f"{t.date()},,\n" * (t.hour == 0) + f",{t:%H:%M}"),
         ("Interval Ending", lambda t: t + HOUR),
         ("End,Start", lambda t: f"{t + HOUR},{t}"),
         ("Local time,Time (UTC)", lambda t: f"{t + HOUR},{t}"),
@@ -247,3 +250,8 @@ def test_means_on_change_equal_the_mean_of_every_second(tmp_path_factory, steps,
 )
 def test_a_zone_that_the_file_states_wins_over_the_sites(folder, header, after):
     check(folder.read(lines(header, lambda t, a, _: f"{t + 3 * HOUR},{a}{after}"), zone="Asia/Tokyo"), town_a=TOWN)
+
+
+def test_a_date_that_is_not_on_its_days_first_row_stops(folder):
+    text = lines("Date,Time,town_a", lambda t, a, _: f"{t.date() if t.hour == 12 else ''},{t:%H:%M},{a}")
+    assert "row 2 has a time but no date" in folder.refusal(text)

@@ -18,6 +18,7 @@ from ampcast_trainer.history.vocabulary import (
     EQUIPMENT,
     LOAD_QUANTITIES,
     NOT_LOAD_UNLESS_STATED,
+    PLACES,
     WEATHER_QUANTITIES,
     words_of,
 )
@@ -87,6 +88,11 @@ def find_groups(channels: Sequence[Channel], notes: list[str], strict: bool) -> 
             else:
                 nameless[source] = kept
     groups = [Group(_feeder_id(stem, own), stem, tuple(own)) for stem, own in named.items()]
+    for stem in named.keys() & {f"{other[:-1]}a" for other in named if other.endswith("_c")}:
+        if PLACES.isdisjoint(stem.split("_")[-2:]):
+            notes.append(
+                f'"{stem}" and its b and c are read as three feeders; if they are phases, give --load-column ID=HEADER'
+            )
     for stem, own in _name_by_source(nameless, notes).items():
         if stem in named:
             groups = [replace(g, channels=(*g.channels, *own)) if g.stem == stem else g for g in groups]
@@ -121,7 +127,9 @@ def _stems(channels: Sequence[Channel], notes: list[str], strict: bool) -> dict[
     for channel in channels:
         if not has_readings(channel):
             channel.record("ignored: empty")
-    candidates = [channel for channel in channels if channel.meaning.may_be_load and has_readings(channel)]
+        elif _is_row_number(channel):
+            channel.record("ignored: counts the rows")
+    candidates = [c for c in channels if c.meaning.may_be_load and has_readings(c) and not _is_row_number(c)]
     unknown = [channel for channel in candidates if channel.meaning.quantity == "unknown"]
     sure = [channel for channel in candidates if channel not in unknown]
     is_weather = "weather" in f"{source.path.stem} {source.sheet_name}".lower() and any(
@@ -165,19 +173,23 @@ def _stands_with(channel: Channel, loads: Sequence[Channel]) -> bool:
     )
 
 
+def _is_row_number(channel: Channel) -> bool:
+    is_named = channel.meaning.quantity != "unknown" or not channel.name.startswith("column ")
+    return not is_named and bool((np.diff(channel.values) == 1).all())
+
+
 def _is_odd(channel: Channel) -> bool:
     return EQUIPMENT.isdisjoint(words_of(channel.name)) and not _looks_like_load(channel)
 
 
 def _looks_like_load(channel: Channel) -> bool:
-    """Not a constant, a counter, a flag, or as steady as a voltage or a power factor."""
+    """Not a constant, a flag, or as steady as a voltage or a power factor."""
     values = channel.values[~np.isnan(channel.values)][:100_000]
     low, middle, high = np.quantile(values, (0.05, 0.5, 0.95))
     if len(values) < min(len(channel.values) / 20, 100) or not values.any():
         return len(values) > len(channel.values) / 2
-    is_counter = values[0] <= 1 and bool((np.diff(values) == 1).all())
     is_flag = set(np.unique(values)) <= {0, 1, 2}
-    return not (is_counter or is_flag) and bool(high - low > 0.1 * abs(middle))
+    return not is_flag and bool(high - low > 0.1 * abs(middle))
 
 
 def listed(names: Sequence[str]) -> str:
@@ -191,7 +203,7 @@ def _feeder_id(stem: str, channels: Sequence[Channel]) -> str:
         return parse_header(first.name)[0]
     parts = [part for part in first.header if part.lower() not in ("value", "values", "val", "reading")]
     is_joined = len({channel.meaning.phase for channel in channels}) > 1
-    is_plain = len(parts) == 1 and re.fullmatch(r"[\w.-]+", parts[0])
+    is_plain = len(parts) == 1 and bool(re.fullmatch(r"[\w.-]+", parts[0]))
     is_plain = is_plain and load_unit(first.meaning.unit) in ("", meaning_of(parts[0]).unit)
     return parts[0] if is_plain and not is_joined else _with_unit(stem, channels)
 

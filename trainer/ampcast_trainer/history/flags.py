@@ -56,12 +56,14 @@ def _bad_rows(header: str, cells: Numbers, is_outage: bool) -> Flags | None:
         return marked if np.isin(codes[~np.isnan(codes)], (0, 1)).all() else None
     bad = cells.words.where(lambda text: BAD_QUALITY.search(text.lower()) and text[:4].lower() != "good")
     if "questionable" in words:
-        return np.logical_or(bad, codes == 1) | cells.words.among(_YES)
-    if "valid" in words:
-        return np.logical_or(bad, codes == 0) | cells.words.among(_NO)
-    if (codes == _OPC_GOOD).any():
-        return bad | (codes < _OPC_GOOD)
-    return bad if len(np.unique(codes[~np.isnan(codes)])) < 2 else None
+        bad |= (codes == 1) | cells.words.among(_YES)
+    elif "valid" in words:
+        bad |= (codes == 0) | cells.words.among(_NO)
+    elif (codes == _OPC_GOOD).any():
+        bad |= codes < _OPC_GOOD
+    elif len(np.unique(codes[~np.isnan(codes)])) > 1:
+        return None
+    return bad
 
 
 def _governed(

@@ -21,7 +21,7 @@ from ampcast_trainer.history.vocabulary import (
     words_of,
 )
 
-TimeRole = Literal["date", "clock", "year", "month", "day", "minute", "title"]
+TimeRole = Literal["date", "clock", "year", "month", "day", "minute", "half", "title"]
 
 END_WORDS = frozenset(("end", "ending", "ended", "he", "to", "until", "bis", "fin", "stop"))
 PERIODS_A_DAY = (24, 25, 48, 50, 96, 100)
@@ -110,6 +110,8 @@ def _table(rows: Rows) -> Layout | None:
         return None
     anchor = max(range(len(kinds)), key=lambda column: len(stamped[column]))
     first_row = _first_data_row(kinds, anchor, stamped[anchor])
+    if first_row and [kind for column in kinds if (kind := column[first_row - 1])] == ["date"]:
+        first_row -= 1
     body = [column[first_row:] for column in kinds]
     timed = [column for column, cells in enumerate(body) if _holds_times(cells)]
     used = [column for column, cells in enumerate(body) if column not in timed and any(cells)]
@@ -183,9 +185,12 @@ def _time_roles(
     roles: dict[int, TimeRole] = {}
     dates = sorted((column for column in timed if "date" in kinds[column]), key=preference)
     clocks = sorted((column for column in timed if column not in dates), key=preference)
+    for column in panel:
+        if {"am", "pm"} >= (texts := {plain(row[column]) for row in rows[:30]} - {""}) and texts:
+            roles[column] = "half"
     whole = [c for c in dates if not preference(c)[0] and _has_clocks([row[c] for row in rows], kinds[c])]
     if whole:
-        return {whole[0]: "date"}
+        return {whole[0]: "date", **roles}
     roles |= dict.fromkeys(dates[:1], "date")
     roles |= dict.fromkeys(clocks[:1], "clock")
     for column in panel:

@@ -123,7 +123,7 @@ def _is_voltage_level(words: Sequence[str], index: int) -> bool:
 
 
 def _is_place(word: str) -> bool:
-    return _is_name(word) and word not in ("code", "codes", "of", "bits", "word", "text", *known.QUALITY)
+    return _is_name(word) and word not in ("code", "codes", "of", "bits", "word", "text", "detail", *known.QUALITY)
 
 
 def _is_beside_phase_word(word: str, before: str, rest: Sequence[str]) -> bool:
@@ -183,6 +183,8 @@ def _settle(
     if any(each[0] == "reactive power" for each in named):
         return "reactive power", ""
     if present & known.NEVER_LOAD or ("pct" in present and not units):
+        return "other", ""
+    if quantity == "unknown" and present <= known.SERIAL_NUMBER and present & {"no", "nr", "record"}:
         return "other", ""
     if quantity == "unknown" and present & known.OUTAGE:
         return "outage", ""

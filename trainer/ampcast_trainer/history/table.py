@@ -84,7 +84,7 @@ class _TimeColumn:
             self.numbers.append(np.broadcast_to(np.nan, len(cells)))
         cell = pl.first()
         # Offsets in bytes and in characters differ outside ASCII, and there the cell is left whole.
-        cut = pl.when(cell.str.len_bytes() == cell.str.len_chars()).then(cell.str.find(r"\d?\d:\d\d"))
+        cut: pl.Expr = pl.when(cell.str.len_bytes() == cell.str.len_chars()).then(cell.str.find(r"\d?\d:\d\d"))
         cut = cut.fill_null(pl.when(cell.str.contains(r"^\d{4}-\d\d-\d\d$")).then(10).otherwise(0))
         # Most files keep the clock at one place in the cell, and then one search serves the block.
         if first_colon.null_count() == 0 and first_colon.min() == first_colon.max():
@@ -127,8 +127,8 @@ def load_tables(sheet: Sheet, layout: Layout, stated: HistoryConfig) -> Iterator
     times = {index: column.finish() for index, column in (timed | dated).items()}
     for panel in layout.panels:
         own = {role: times[column] for column, role in panel.times.items()}
-        for column in layout.title_dates:
-            own["title"] = replace(times[column], numbers=None)
+        for index in layout.title_dates:
+            own["title"] = replace(times[index], numbers=None)
         table = Table(
             sheet.path,
             sheet.name,
@@ -153,7 +153,7 @@ def _is_label(sheet: Sheet, layout: Layout, column: int) -> bool:
     cells = [row[column] for row in rows]
     if not cells or layout.across or sum(map(looks_numeric, cells)) * 2 <= len(cells):
         return bool(cells)
-    times = {tuple(row[time : time + 1] and row[time] for time in layout.panels[0].times) for row in rows}
+    times = {tuple(row[time] for time in layout.panels[0].times if time < len(row)) for row in rows}
     changes = sum(a != b for a, b in pairwise(cells))
     repeats = len(times) * 1.5 < len(rows) and len(set(cells)) * 1.5 < len(cells)
     return all(map(str.isdigit, cells)) and len(layout.panels[0].others) > 1 and (repeats or changes * 20 < len(cells))

@@ -75,7 +75,12 @@ NAMES = _table(
     ("humidity", "", "humidity hum humid rh rh2m humedad humidite feuchte luftfeuchte luftfeuchtigkeit umidade"),
     ("wind speed", "", "windspeed wspd ws10m ws2m viento windgeschwindigkeit"),
     ("irradiance", "", "irradiance ghi radiation insolation irradiation globalstrahlung"),
-    ("load", "", "load loads loading demand consumption power energy carga charge last leistung potencia puissance"),
+    (
+        "load",
+        "",
+        "load loads loading demand consumption power energy carga charge last leistung wirkleistung scheinleistung",
+    ),
+    ("load", "", " potencia puissance"),
 )
 TAG_LETTERS = _table(
     ("current", "A", "i"), ("load", "", "p s"), ("reactive power", "", "q"), ("voltage", "", "u v")
@@ -117,6 +122,7 @@ NOT_THE_WEATHER = _words(
 )
 WIND_AXES = _words("north east northward eastward u v u10 v10 u10m v10m")
 QUALITY = _words("quality qual status flag flags validity valid questionable qc")
+SERIAL_NUMBER = _words("s sl sr ser no nr record rn")
 OUTAGE = _words("shutdown outage")
 
 DATE_WORDS = _words("date datetime timestamp stamp time ts epoch unix utc datum zeit zeitstempel fecha data day dt t")
@@ -128,7 +134,7 @@ CLOCK_MODIFIERS = _words(
 NAME_WORDS = _words(
     "tag tagname point name feeder site substation station circuit meter id channel signal parameter param variable "
     "quantity phase device asset transformer bay metric measurand location sensor item series particulars "
-    "measurement attribute line zone breaker fdr"
+    "measurement attribute line zone breaker fdr entity"
 )
 UNIT_WORDS = _words("unit units uom engunits einheit unidad")
 NOT_NAME_WORDS = _words("operator user shift engineer staff day weather remark remarks comment comments reason")

@@ -56,12 +56,21 @@ def row_times(table: Table, order: DateOrder | None, zone: ZoneInfo, has_values:
     days, clocks_s = dates.days, clocks.clocks_s
     if "minute" in table.times and not (clocks_s[clocks_s != NONE] % HOUR_S).any():
         clocks_s = _whole(np.where(clocks_s == NONE, np.nan, clocks_s + _numbers(table.times["minute"]) * 60))
+    if "half" in table.times:
+        afternoon_s = table.times["half"].pieces[-1].among(["pm"]) * (DAY_S // 2)
+        clocks_s = np.where(clocks_s == NONE, NONE, clocks_s % (DAY_S // 2) + afternoon_s)
     if "clock" not in read and not table.layout.across:
         clocks_s = np.where((clocks_s == NONE) & (days != NONE), 0, clocks_s)
     timed = has_values if table.layout.across else clocks_s != NONE
     carried = bool(((days == NONE) & timed).any()) and "year" not in table.times
     if carried:
         days = fill_down(days, days != NONE)
+        undated = (days == NONE) & (clocks_s != NONE) & has_values & ~_is_aside(table)
+        if undated.any() and not table.layout.across:
+            raise AmpcastError(
+                f"{table.row_place(int(undated.argmax()))} has a time but no date, and none stands above it; "
+                "write each day's date on its first row"
+            )
     days = np.where(_is_aside(table), NONE, days)
     offsets_s = clocks.offsets_s
     if offsets_s is None and (offset_s := stated_offset_s(table)) is not None:
