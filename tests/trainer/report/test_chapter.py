@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from ampcast.forecasting.windows import HORIZON_H
+from ampcast_trainer.examples import feature_names
+from ampcast_trainer.models.anfis import PLAIN_TERMS, PREMISES, TERMS, Anfis
+from ampcast_trainer.models.linear import Linear
+from ampcast_trainer.models.sugeno import Premises
+from ampcast_trainer.report import drivers, recorded, rules
+from ampcast_trainer.report.trial import BLEND, fitted_trial
+from tests.trainer.report.conftest import with_load
+
+
+def test_cleaning_counts_each_interval_once_by_its_cause(evidence):
+    load = evidence.history.load["town"].copy()
+    load[500:510], load[600:606], load[700], load[800:848] = np.nan, 0, 900, 170
+    faulty = with_load(evidence, "town", load)
+    declared = np.where(np.arange(len(load)) // 5 == 200, np.nan, load)
+    faulty = replace(faulty, history=replace(faulty.history, load={"town": declared}))
+
+    cleaning = recorded.clean(faulty, "town")
+    counts = {cause: int(flags.sum()) for cause, flags in cleaning.set_aside.items()}
+    assert counts == {"Missing": 10, "Declared out": 5, "No current": 6, "Stuck meter": 48, "Spike": 1}
+
+    week = recorded.most_cleaned_week(faulty, "town", cleaning)
+    assert week.intervals.start <= 800 < 848 <= week.intervals.stop
+    kept, truth = cleaning.kept[week.intervals], evidence.history.load["town"][week.intervals]
+    assert week.load[~np.isnan(kept)] == pytest.approx(kept[~np.isnan(kept)], rel=1e-5)
+    assert np.abs(week.load - truth)[np.isnan(kept)].mean() < np.abs(170 - truth)[np.isnan(kept)].mean()
+    assert week.local_s.tolist() == cleaning.local_s[week.intervals].tolist()
+
+
+def test_daily_means_see_through_a_shared_daily_rhythm(evidence):
+    days = evidence.history.length // 24
+    rhythm, spell = np.tile(np.sin(np.arange(24) * np.pi / 12), days), np.repeat(np.sin(np.arange(days)), 24)
+    load, temperature = 200 + 60 * rhythm - 5 * spell, 20 + 8 * rhythm + spell
+    history = replace(evidence.history, weather={"temperature_c": temperature})
+    (link,) = recorded.weather_links(history, recorded.clean(with_load(evidence, "town", load), "town"))
+    assert link.by_interval == pytest.approx((60 * 8 - 5) / np.hypot(60, 5) / np.hypot(8, 1), abs=1e-3)
+    assert link.by_day == pytest.approx(-1)
+
+
+def test_modes_are_named_for_their_periods():
+    hours = np.arange(168) + 0.5
+    week = recorded.Week(slice(0), hours, 100 + 20 * np.cos(hours * np.pi / 12) + 10 * np.cos(hours * np.pi / 6))
+    daily, twice_daily = sorted(recorded.modes_of(week), key=lambda mode: -mode.share)[:2]
+    assert (daily.period_h, twice_daily.period_h) == (24, 12)
+    assert (daily.share, twice_daily.share) == pytest.approx((0.8, 0.2), abs=0.01)
+
+
+def test_training_figures_come_from_all_over_the_span_before_the_test_days(evidence):
+    trial, from_s = fitted_trial(evidence, "town", runs=6), evidence.validation.from_s
+    targets_s = trial.origins_s[:, None] + 3600 * np.arange(HORIZON_H)
+    assert targets_s[~np.isnan(trial.actual)].max() < from_s
+    assert np.ptp(trial.origins_s) > (from_s - evidence.history.start_s) / 2
+    assert trial.errors()[BLEND].r2 > 0.8
+
+    late = np.where(evidence.history.times_s < from_s, np.nan, evidence.history.load["town"])
+    assert fitted_trial(with_load(evidence, "town", late), "town", runs=6) is None
+
+
+def test_a_model_that_reads_only_the_weather_is_driven_by_nothing_else(evidence):
+    names = feature_names().departures
+    slopes = torch.zeros(HORIZON_H, len(names) + 1)
+    slopes[:, names.index("weather: effect")] = 1
+
+    def moves(factor):
+        modules = dict.fromkeys(evidence.modules, Linear(factor * slopes))
+        changed = replace(evidence, validation=replace(evidence.validation, modules=modules))
+        return drivers.measure_drivers(changed, "town", 24).moves
+
+    once = moves(1)
+    assert [topic for topic, move in once.items() if move] == ["Weather"]
+    assert moves(2)["Weather"] == pytest.approx(2 * once["Weather"], rel=1e-3)
+
+
+def test_every_input_and_every_rule_term_has_words():
+    names = feature_names()
+    assert {name.split(":")[0] for name in names.departures + names.conditions} - {"lead"} == set(drivers._TOPICS)
+    assert {*TERMS, *PLAIN_TERMS} == set(rules._SUBJECTS)
+
+
+def test_rules_are_worded_by_where_their_memberships_ended_up(evidence):
+    fitted = evidence.modules["anfis-ga"]
+    centres = torch.tensor([1.0, -1, 0]).repeat(len(PREMISES), 1)
+    premises = Premises(centres, torch.ones_like(centres), torch.tensor([0, 1, 2])[:, None].repeat(1, len(PREMISES)))
+    consequents = torch.zeros(3, fitted.consequents.shape[1])
+    consequents[0, TERMS.index("weather")] = 0.5
+    consequents[1, -1], consequents[1, len(TERMS) + PLAIN_TERMS.index("latest: hours 1-1")] = 100, -0.1
+    worded = rules.rules_in_words(
+        Anfis(fitted.linear, feature_names(), premises, consequents, fitted.unit), evidence.examples
+    )
+    assert {rule.when[0]: rule.then for rule in worded} == {
+        "long": ("lean more on the weather",),
+        "short": ("raise the forecast", "lean less on the last hour"),
+        "medium": (),
+    }
+    assert sum(rule.share for rule in worded) == pytest.approx(1)
