@@ -4,7 +4,7 @@ import hashlib
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from ampcast.messages.envelope import Message, StepSeconds, Time
 from ampcast.messages.topics import site_topic
@@ -156,7 +156,7 @@ class HistoryPage(Message, frozen=True, kw_only=True):
     left_out: Annotated[
         dict[str, list[tuple[float, float]]],
         Meta(description="By feeder, in epoch seconds: the spans that were declared out or read at a wrong scale."),
-    ] = {}
+    ] = field(default_factory=dict)
 
 
 def fingerprint(payload: bytes) -> str:
