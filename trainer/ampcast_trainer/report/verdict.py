@@ -102,7 +102,7 @@ def judge(result: Result) -> Verdict:
         )
     if not COVERAGE_RANGE[0] <= result.coverage <= COVERAGE_RANGE[1]:
         fault = "narrow" if result.coverage < COVERAGE_RANGE[0] else "wide"
-        reasons.append(f"its 80% band is too {fault}, and held {result.coverage:.1%} of the load")
+        reasons.append(f"its 80% band is too {fault}, and held {result.coverage:.1%} of the readings")
     return Verdict(Advice.CARE if reasons else Advice.DEPLOY, tuple(reasons))
 
 
