@@ -26,7 +26,7 @@ class Contents:
     credentials: dict[str, str]
     """By file name, the path that the site file gives. One that the kit lacks must be on the device."""
     wheels: dict[str, list[str]]
-    """By `target_name`."""
+    """By `target_name`. The first is ampcast's own."""
     hashes: dict[str, str]
     """By path in the kit."""
 

@@ -1,8 +1,12 @@
-"""A virtual environment made from the kit's wheels alone. It is named for them, and never changes once whole."""
+"""A virtual environment made from the kit's wheels alone. It is named for them, and never changes once whole.
 
-import os
+The libraries lie in a folder of their own, which most upgrades share with the version before. That spares the card.
+"""
+
 import shutil
-from collections.abc import Collection
+import sysconfig
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from ampcast.durable import write_durably
@@ -13,46 +17,68 @@ from ampcast_deploy.install.device.programs import run
 
 NEEDED_BYTES = 400_000_000
 _WHOLE = "whole"
+_LIBRARIES = "libraries"
+_INSTALL = ("--isolated", "install", "--no-index", "--no-cache-dir", "--quiet")
 
 
 def environment_for(kit: Kit, target: Target, layout: Layout) -> Path:
-    parts = [target_name(target), *(kit.contents.hashes[wheel] for wheel in kit.wheels_for(target))]
-    return layout.environments / sha256_of(" ".join(parts).encode())[:12]
+    return layout.environments / _name(kit, target, kit.wheels_for(target))
 
 
-def is_whole(environment: Path) -> bool:
-    return (environment / _WHOLE).exists()
+def is_whole(folder: Path) -> bool:
+    return (folder / _WHOLE).exists()
 
 
 def build(kit: Kit, target: Target, layout: Layout) -> None:
     """Debian leaves ensurepip to a package that a device may lack, so pip runs from its own wheel."""
-    environment = environment_for(kit, target, layout)
+    names = kit.wheels_for(target)
     layout.wheels.mkdir(parents=True, exist_ok=True)
-    wheels = [layout.wheels / Path(name).name for name in kit.wheels_for(target)]
-    for name, wheel in zip(kit.wheels_for(target), wheels, strict=True):
-        wheel.write_bytes(kit.read(name, kept=layout.wheels))
-    pip = next(wheel for wheel in wheels if wheel.name.startswith("pip-"))
-    options = ("--isolated", "install", "--no-index", "--no-cache-dir", "--ignore-installed", "--quiet")
-    try:
-        run("make an environment", PYTHON, "-m", "venv", "--clear", "--without-pip", environment)
-        run("install the wheels", environment / "bin/python", pip / "pip", *options, *wheels)
+    own, *wheels = paths = [layout.wheels / Path(name).name for name in names]
+    for name, path in zip(names, paths, strict=True):
+        content = kit.read(name, kept=layout.wheels)
+        if not path.exists() or path.read_bytes() != content:
+            path.write_bytes(content)
+    libraries = layout.environments / f"{_LIBRARIES}-{_name(kit, target, names[1:])}"
+    with _making(environment_for(kit, target, layout)) as environment:
+        python = environment / "bin/python"
+        run("make an environment", PYTHON, "-m", "venv", "--without-pip", environment)
+        if not is_whole(libraries):
+            pip = next(wheel for wheel in wheels if wheel.name.startswith("pip-")) / "pip"
+            with _making(libraries):
+                run("install the libraries", python, pip, *_INSTALL, "--no-deps", "--target", libraries, *wheels)
+        (environment / _LIBRARIES).symlink_to(libraries)
+        packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(environment)}))
+        (packages / f"{_LIBRARIES}.pth").write_text(f"{libraries}\n")
+        run("install ampcast", python, "-m", "pip", *_INSTALL, own)
         run("load the new version, so it was not put in service", environment / "bin/ampcast", "run", "--help")
-    except BaseException:
-        shutil.rmtree(environment, ignore_errors=True)
-        raise
-    os.sync()
-    write_durably(environment / _WHOLE, b"")
 
 
 def prune(layout: Layout) -> None:
-    """Remove the environments that are out of service."""
-    for environment in layout.environments.glob("*"):
-        if environment.resolve() != layout.current.resolve():
-            (environment / _WHOLE).unlink(missing_ok=True)
-            shutil.rmtree(environment)
+    """Remove what is out of service."""
+    for folder in layout.environments.glob("*"):
+        if folder.resolve() not in (layout.current.resolve(), (layout.current / _LIBRARIES).resolve()):
+            (folder / _WHOLE).unlink(missing_ok=True)
+            shutil.rmtree(folder)
 
 
 def keep_wheels(layout: Layout, names: Collection[str]) -> None:
     """These stay, so that the next upgrade need not carry them."""
     for wheel in set(layout.wheels.glob("*")) - {layout.wheels / Path(name).name for name in names}:
         wheel.unlink()
+
+
+def _name(kit: Kit, target: Target, wheels: Sequence[str]) -> str:
+    return sha256_of(" ".join([target_name(target), *(kit.contents.hashes[wheel] for wheel in wheels)]).encode())[:12]
+
+
+@contextmanager
+def _making(folder: Path) -> Iterator[Path]:
+    """It counts as whole only once it is on the card."""
+    shutil.rmtree(folder, ignore_errors=True)
+    try:
+        yield folder
+        run("write the environment out", "sync", "--file-system", folder)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    write_durably(folder / _WHOLE, b"")

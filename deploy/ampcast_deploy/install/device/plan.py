@@ -96,11 +96,11 @@ def check_same_site(contents: Contents, layout: Layout) -> None:
         )
 
 
-def check_state(contents: Contents, layout: Layout, service_uid: int | None) -> None:
+def check_state(contents: Contents, layout: Layout) -> None:
     """The data must not be left behind, and a folder that serves something else must not be taken over."""
     state, receipt = layout.state(contents.state_dir), read_receipt(layout)
     is_used = any(path.name != "lost+found" for path in state.glob("*"))
-    if is_used and state.stat().st_uid != service_uid and not (state / "agent.db").exists():
+    if is_used and state != layout.at(DEFAULT_STATE) and not any(state.glob("agent.*")):
         raise AmpcastError(f"state_dir {state} holds other files; name a new or empty folder")
     if receipt and not is_used and (old := layout.state(receipt.state_dir)) != state and any(old.glob("agent.db")):
         raise AmpcastError(

@@ -40,10 +40,10 @@ def install(kit: Kit, device: Device, *, dry_run: bool = False, force: bool = Fa
     if (layout.way_back / _REPLACED).exists() and not dry_run:
         _recover(device)
     venv = environment.environment_for(kit, device.target, layout)
-    account, receipt = service.account(), read_receipt(layout)
+    receipt = read_receipt(layout)
     if not force:
         check_same_site(contents, layout)
-    check_state(contents, layout, account.uid if account else None)
+    check_state(contents, layout)
     changes = {path: new for path, new in wanted_entries(kit, layout, venv).items() if read_entry(path) != new}
     model = kit.read(MODEL) if kit.has(MODEL) else None
     state, is_built = layout.state(contents.state_dir), environment.is_whole(venv)
@@ -140,28 +140,27 @@ def _offer_model(layout: Layout, model: bytes) -> None:
 
 
 def _recover(device: Device) -> None:
-    """After an install that was cut short. That may be months ago, so its copy of the data is never used."""
-    if device.service.status() is None:
-        device.say("An earlier install was cut short, and is undone first.")
-        _put_back(device)
-        device.service.start()
-    _close(device.layout)
-
-
-def _put_back(device: Device) -> None:
-    device.service.stop()
-    shutil.rmtree(device.layout.first_start, ignore_errors=True)
-    write_entries(load_entries((device.layout.way_back / _REPLACED).read_bytes()))
+    """After an install that was cut short. That may be months ago, so what it left stays if it works."""
+    device.say("An earlier install was cut short; trying what it left.")
     device.service.reload()
+    try:
+        bring_up(device.service)
+    except NotUp:
+        device.say(f"Undoing the earlier install: {_go_back(device)}.")
+    else:
+        _close(device.layout)
 
 
 def _go_back(device: Device) -> str:
     """Undo the switch, and tell how that went."""
-    layout = device.layout
-    _put_back(device)
+    layout, service = device.layout, device.service
+    service.stop()
+    shutil.rmtree(layout.first_start, ignore_errors=True)
+    write_entries(load_entries((layout.way_back / _REPLACED).read_bytes()))
+    service.reload()
     if (receipt := read_receipt(layout)) is None or not layout.unit.exists():
         _close(layout)
-        return "the service was removed again; put that right, and install again"
+        return "the install failed, and the service was removed again"
     device.say(f"Going back to {receipt.version}.")
     try:
         status = _revive(device, layout.state(receipt.state_dir))

@@ -1,0 +1,339 @@
+"""A device's whole life, under real systemd and through a real sshd: python benchmarks/device_rehearsal.py
+
+It needs root, debootstrap, mosquitto, ssh and iproute2. The device is a throwaway Debian: nothing is installed on this
+machine. After the downloads it all runs in a network namespace with loopback only, so the device has no internet.
+"""
+
+import argparse
+import io
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import zipfile
+from contextlib import ExitStack, suppress
+from operator import sub
+from pathlib import Path
+
+from debian_device import SSH_PORT, DebianDevice, apt_mirror, bootstrap
+
+from ampcast.bundle.archive import read_bundle
+from ampcast_deploy.install.device.facts import this_target
+from ampcast_deploy.install.own_code import own_files, own_wheel
+from ampcast_deploy.install.wheels import OLDEST_GLIBC, fetch_wheels
+from ampcast_simulator.devices import Device
+from ampcast_simulator.server import ServerThread
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+from tests.support.agents import epoch_s, write_site
+from tests.support.bundles import simple_history, train_quickly
+from tests.support.mosquitto import Mosquitto, wait_until
+
+SITE = "river's edge; $HOME `id`"
+PASSWORD = "never-in-a-log"
+PI = "pi@127.0.0.1"
+STATE = "var/lib/ampcast"
+
+# Each release is the running code with a line added to one file.
+RELEASES = {
+    "first": ("ampcast/errors.py", ""),
+    "second": ("ampcast/errors.py", "# A later release."),
+    "third": ("ampcast/errors.py", "# A still later release."),
+    "blind": ("ampcast/forecasting/forecaster.py", "Forecaster.forecast = None"),
+    "crashing": (
+        "ampcast_agent/agent.py",
+        "from ampcast_agent.store import schema\n"
+        "Agent.start = lambda self, _: (self.db.query('PRAGMA user_version = 99'), schema.no_such_name)",
+    ),
+}
+
+
+def expect(condition: object, what: str, output: str = "") -> None:
+    if not condition:
+        raise SystemExit(f"FAILED: {what}\n{output}")
+
+
+class Rehearsal:
+    def __init__(self, folder: Path, base: Path, stack: ExitStack) -> None:
+        self.folder, self.base, self.stack, self.transcript = folder, base, stack, ""
+        self.broker = stack.enter_context(Mosquitto(folder / "broker", tls=True, users={"device": PASSWORD}))
+        (folder / "mqtt password").write_text(PASSWORD)
+        self.login = {"username": "device", "password_file": folder / "mqtt password", **self.broker.client_keys}
+        self.room = self.broker.subscribe(**self.login)
+        meter, modbus = Device.of_profile("schneider-pm5000"), stack.enter_context(ServerThread())
+        meter.set_currents(180)
+        self.bus = modbus.serve({1: meter})
+        modbus.serve({1: meter}, "serial", path=folder / "serial")
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", folder / "id"], check=True)
+        options = (f"Port={SSH_PORT}", f"IdentityFile={folder / 'id'}", "IdentitiesOnly=yes", "LogLevel=ERROR")
+        options += ("StrictHostKeyChecking=no", "UserKnownHostsFile=/dev/null")
+        self.ssh_options = [word for option in options for word in ("-o", option)]
+        wheel = own_wheel(own_files())[1]
+        for name, (path, line) in RELEASES.items():
+            zipfile.ZipFile(io.BytesIO(wheel)).extractall(folder / name)
+            (folder / name / path).write_text(f"{(folder / name / path).read_text()}{line}\n")
+        self.desk("keygen", "--out", "signing.key")
+        self.write_site()
+        self.models = [read_bundle(base.with_name(name) / "model.ampcast").manifest.id for name in ("one", "two")]
+        self.new_device("device")
+
+    def write_site(self, **mqtt: object) -> None:
+        feeders = {"town": {"modbus": self.bus.url}, "mill": {"modbus": "serial:///dev/ttyUSB0"}}
+        key = (self.folder / "signing.key.pub").read_text().strip()
+        extra = '[[bus]]\nmodbus = "serial:///dev/ttyUSB0"\nparity = "none"\nlisten_s = 0.1\n'
+        extra += f"[updates]\ntrusted_keys = [{json.dumps(key)}]\n"
+        keys = {"site": {"id": SITE}, "mqtt": self.login | mqtt, "extra": extra, "poll_s": 1, "report_s": 2}
+        write_site(self.folder, self.broker.url, feeders, **keys)
+
+    def new_device(self, name: str) -> None:
+        key = (self.folder / "id.pub").read_text()
+        self.device = DebianDevice(self.base, self.folder / name, key, self.folder / "serial")
+        self.stack.callback(self.device.discard)
+        self.device.boot()
+
+    def start(self, *arguments: object, release: str = "first", **streams: object) -> subprocess.Popen:
+        """A command on the workstation."""
+        environment = os.environ | {"PYTHONPATH": str(self.folder / release), "XDG_STATE_HOME": str(self.folder)}
+        streams = streams or {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        command = [sys.executable, "-m", "ampcast", *map(str, arguments)]
+        return subprocess.Popen(command, cwd=self.folder, env=environment, text=True, start_new_session=True, **streams)
+
+    def desk(self, *arguments: object, release: str = "first", code: int = 0) -> str:
+        return self._finish(self.start(*arguments, release=release), code)
+
+    def install(self, *arguments: object, **keys: object) -> str:
+        return self.desk("install", PI, *self.ssh_options, *arguments, **keys)
+
+    def ssh(self, command: str, *codes: int) -> str:
+        """A command on the device, as an engineer would type it."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        return self._finish(subprocess.Popen(["ssh", *self.ssh_options, PI, command], text=True, **streams), *codes)
+
+    def _finish(self, process: subprocess.Popen, *codes: int) -> str:
+        output = process.communicate()[0]
+        self.transcript += output
+        expect(process.returncode in (codes or [0]), f"{process.args} ended with {process.returncode}", output)
+        return output
+
+    def status(self) -> dict:
+        return json.loads(self.ssh("ampcast status --json", 0, 1, 2))
+
+    def unit(self, name: str) -> str:
+        return self.ssh(f"systemctl show --value --property={name} ampcast").strip()
+
+    def next_forecast(self, after: int, model: str) -> None:
+        """Of the serial feeder, made by this model, and later than the first `after` forecasts."""
+        wait_until(lambda: any(each["model"] == model for each in self.room.messages("mill/forecast")[after:]), 180)
+
+    def heard(self) -> int:
+        return len(self.room.messages("mill/forecast"))
+
+    def environment(self) -> Path:
+        return (self.device.root / "opt/ampcast/current").readlink()
+
+
+def dry_run(it: Rehearsal) -> None:
+    expect("ensurepip" in it.ssh("python3 -m ensurepip", 1), "the device is to lack ensurepip")
+    expect("/etc/ampcast/site.toml" in it.install("--dry-run"), "the dry run lists the files")
+    expect(not [*it.device.root.glob("*/ampcast"), *it.device.root.glob("home/pi/.amp*")], "the dry run left nothing")
+
+
+def install_and_first_forecast(it: Rehearsal) -> None:
+    output = it.install("--model", it.base.with_name("one") / "model.ampcast")
+    expect("2 of 2 feeders read, broker up" in output, "TCP, serial and TLS all work in the unit", output)
+    it.next_forecast(0, it.models[0])
+    expect(it.ssh(f"stat -c %U /proc/{it.unit('MainPID')}").strip() == "ampcast", "it runs unprivileged")
+    print("       " + it.ssh("sudo systemd-analyze security ampcast | tail -1").strip())
+    expect("0 to fix" in it.ssh("ampcast check"), "check passes on the device")
+
+
+def same_again(it: Rehearsal) -> None:
+    before = it.unit("InvocationID")
+    expect("nothing differs" in it.install() and it.unit("InvocationID") == before, "the service is left running")
+
+
+def push_and_accept(it: Rehearsal) -> None:
+    bundles = [it.base.with_name(name) / "model.ampcast" for name in ("one", "two")]
+    signing = ("--config", "site.toml", "--key", "signing.key")
+    it.desk("push", bundles[1], *signing)
+    it.next_forecast(0, it.models[1])
+    it.desk("push", bundles[0], *signing, "--out", it.device.root / "home/pi/one.signed")
+    it.ssh("ampcast accept one.signed")
+    expect(it.status()["model"] == it.models[0], "a model brought by hand is active")
+    it.desk("push", bundles[1], *signing)
+
+
+def watchdog(it: Rehearsal) -> None:
+    heard, frozen = it.heard(), it.unit("MainPID")
+    it.ssh(f"sudo kill -STOP {frozen}")
+    wait_until(lambda: time.sleep(2) or it.unit("MainPID") not in (frozen, "0"), 180)
+    it.next_forecast(heard, it.models[1])
+    expect("Watchdog timeout" in it.ssh("sudo journalctl -u ampcast"), "it was the watchdog")
+
+
+def upgrade(it: Rehearsal) -> None:
+    heard, before, readings = it.heard(), it.environment(), len(it.room.messages("town/reading"))
+    output = it.install(release="second")
+    expect(it.environment() != before and "Carrying 0." in output, "only the new code is carried", output)
+    it.next_forecast(heard, it.models[1])
+    times_s = sorted(epoch_s(each["time"]) for each in it.room.messages("town/reading")[readings:])
+    print(f"       readings are 2 s apart, and at most {max(map(sub, times_s[1:], times_s)):.0f} s across the upgrade")
+
+
+def failed_upgrades(it: Rehearsal) -> None:
+    good = it.environment()
+    for release, password, sign in (
+        ("crashing", "mqtt password", "The data is as it was"),
+        ("blind", "mqtt password", "forecasting fails"),
+        ("second", "signing.key.pub", "no longer reaches the broker"),
+    ):
+        it.write_site(password_file=password)
+        output = it.install(release=release, code=1)
+        expect(sign in output and "running as before" in output, f"release {release} goes back", output)
+        status = it.status()
+        is_well = (status["model"], status["broker"], status["forecast_error"]) == (it.models[1], "up", None)
+        expect(is_well and it.environment() == good, "the old version runs again", output)
+    it.write_site()
+
+
+def upgrade_with_a_dropped_link(it: Rehearsal) -> None:
+    """With a sudo that wants a password, and so with a terminal that hangs up."""
+    before, (near, far) = it.environment(), pty.openpty()
+    arguments = ("install", "engineer@127.0.0.1", *it.ssh_options)
+    desk, seen = it.start(*arguments, release="third", stdin=far, stdout=far, stderr=far), b""
+    os.close(far)
+    for cue in (b"password for", b"Starting the service"):
+        while cue not in seen:
+            seen += os.read(near, 1000)
+        os.write(near, b"engineer\n")
+    it.ssh("sudo sh -c 'for pid in $(grep -l \"^sshd: engineer\" /proc/*/cmdline | cut -d/ -f3); do kill $pid; done'")
+    expect(desk.wait() == 1, "the workstation says that the link broke")
+    os.close(near)
+    wait_until(lambda: not (it.device.root / "opt/ampcast/way-back").exists(), 300)
+    expect(it.environment() != before and it.status()["online"], "the device finished the upgrade alone")
+    wait_until(lambda: not any(it.device.root.glob("home/*/.ampcast-kit/credentials")), 30, "the secrets to go")
+
+
+def power_cut_in_an_upgrade(it: Rehearsal) -> None:
+    desk = it.start("install", PI, *it.ssh_options, release="crashing")
+    next(line for line in desk.stdout if "Starting the service" in line)
+    it.device.cut_power()
+    desk.communicate()
+    it.device.boot()
+    heard = it.heard()
+    it.install(release="third")
+    it.next_forecast(heard, it.models[1])
+
+
+def reboot(it: Rehearsal) -> None:
+    heard = it.heard()
+    it.device.cut_power()
+    it.device.boot()
+    it.next_forecast(heard, it.models[1])
+
+
+def backup_and_replacement_from_a_kit(it: Rehearsal) -> None:
+    it.ssh("ampcast backup saved.zip && test -O saved.zip")
+    shutil.copy(it.device.root / "home/pi/saved.zip", it.folder)
+    audit = (it.device.root / STATE / "audit.jsonl").read_text()
+    expect(PASSWORD not in it.ssh("sudo journalctl; cat /var/log/ampcast-install.log"), "no secret is in a log")
+    it.device.discard()
+    it.new_device("replacement")
+    stick, model = it.device.root / "media/stick", it.base.with_name("one") / "model.ampcast"
+    it.desk("install", "--kit", stick, "--arch", this_target().machine, "--python", "3.11", "--model", model)
+    shutil.copy(it.folder / "saved.zip", it.device.root / "home/pi")
+    it.ssh("sudo python3 /media/stick/install.pyz")
+    heard = it.heard()
+    expect("Counter: 3." in it.ssh("ampcast restore saved.zip"), "the counter is restored")
+    it.next_forecast(heard, it.models[1])
+    expect((it.device.root / STATE / "audit.jsonl").read_text().startswith(audit), "the audit log is restored")
+    it.ssh("sudo systemctl stop ampcast; ampcast backup - > stopped.zip && ampcast check; sudo systemctl start ampcast")
+    expect(not it.ssh(f"sudo find /{STATE} ! -user ampcast"), "every file belongs to the service")
+    messages = it.room.messages("/reading")
+    expect(len({each["id"] for each in messages}) == len({json.dumps(each) for each in messages}), "ids are unique")
+
+
+def change_on_the_device(it: Rehearsal) -> None:
+    """The device's own `ampcast install`, with no host, no internet and the data moved to another disk."""
+    disk = '/srv/my "disk" 100%/ampcast'
+    it.ssh("sudo systemctl stop ampcast; cp /etc/ampcast/site.toml .")
+    site = it.device.root / "home/pi/site.toml"
+    site.write_text(site.read_text().replace("[agent]", f"[agent]\nstate_dir = '{disk}'"))
+    expect("move the data" in it.ssh("ampcast install", 1), "the data is not left behind")
+    it.ssh(f"sudo mkdir -p '{disk}' && sudo cp -r /{STATE}/. '{disk}'")
+    output = it.ssh("ampcast install")
+    expect(it.models[1] in output and "Making the environment" not in output, "it carries on there", output)
+
+
+def uninstall(it: Rehearsal) -> None:
+    root = it.device.root
+    it.install("--uninstall")
+    expect(it.unit("LoadState") == "not-found" and not (root / "opt/ampcast").exists(), "the service is gone")
+    expect(any(root.glob("srv/*/ampcast/agent.db")), "the data stays")
+    it.install("--uninstall", "--purge")
+    left = it.ssh("sudo find /etc /opt /srv /usr/local /home /var/lib -iname '*ampcast*'; getent passwd ampcast", 2)
+    expect(not left, "nothing is left", left)
+    expect(PASSWORD not in it.transcript, "no secret was printed")
+
+
+STEPS = (
+    *(dry_run, install_and_first_forecast, same_again, push_and_accept, watchdog, upgrade, failed_upgrades),
+    *(upgrade_with_a_dropped_link, power_cut_in_an_upgrade, reboot, backup_and_replacement_from_a_kit),
+    *(change_on_the_device, uninstall),
+)
+
+
+def prepare(work: Path, mirror: str | None) -> None:
+    """All that needs the internet, and two models."""
+    if not (work / "base/etc/ssh/sshd_config").exists():
+        bootstrap(work / "base", mirror or apt_mirror())
+    with tempfile.TemporaryDirectory() as folder:
+        fetch_wheels(this_target()._replace(python="3.11", glibc=OLDEST_GLIBC), "auto", Path(folder), print)
+    history = simple_history(days=35, start_s=int(time.time()) - 35 * 86400)
+    for seed, name in enumerate(("one", "two")):
+        if not (work / name / "model.ampcast").exists():
+            (work / name).mkdir(exist_ok=True)
+            train_quickly(history, work / name, seed=seed)
+
+
+def rehearse(work: Path, skipped: list[str]) -> None:
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+    with tempfile.TemporaryDirectory(dir=work) as folder, ExitStack() as stack:
+        it = Rehearsal(Path(folder), work / "base", stack)
+        try:
+            for step in (step for step in STEPS if step.__name__ not in skipped):
+                start_s = time.monotonic()
+                step(it)
+                print(f"{time.monotonic() - start_s:4.0f} s {step.__name__.replace('_', ' ')}: ok", flush=True)
+        except BaseException:
+            with suppress(SystemExit):
+                it.ssh("sudo journalctl --unit ampcast --lines 40")
+            raise
+        finally:
+            (work / "transcript.txt").write_text(it.transcript)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--mirror", help="a Debian mirror; by default, the one that apt uses")
+    parser.add_argument("--work", type=Path, help="keep the Debian, the models and a transcript here, for another run")
+    parser.add_argument("--skip", nargs="*", default=[], choices=[step.__name__ for step in STEPS], metavar="STEP")
+    parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    if options.offline:
+        rehearse(options.work, options.skip)
+        return
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+        work = (options.work or Path(folder)).absolute()
+        work.mkdir(exist_ok=True)
+        prepare(work, options.mirror)
+        again = [sys.executable, __file__, "--offline", "--work", work, "--skip", *options.skip]
+        sys.exit(subprocess.run(["unshare", "--net", *again]).returncode)
+
+
+if __name__ == "__main__":
+    main()
