@@ -102,6 +102,12 @@ class Band:
         own = (self._rows_at(other.start_s + index * other.step_s) for index in range(len(other.rows)))
         return replace(other, rows=tuple(rows[0] if rows else row for rows, row in zip(own, other.rows, strict=True)))
 
+    def fading_into(self, other: "Band", whole_s: float) -> "Band":
+        """This band for `whole_s`, and then over as long again a blend into another of the same intervals."""
+        weights = (min(max(2 - index * self.step_s / whole_s, 0), 1) for index in range(len(self.rows)))
+        rows = zip(weights, self.rows, other.rows, strict=True)
+        return replace(self, rows=tuple(_blend(others, own, weight) for weight, own, others in rows))
+
     def is_heavier_than(self, other: "Band") -> bool:
         """Whether its medians are well above those of another band over the same intervals."""
         own_a, other_a = (sum(abs(row[MEDIAN]) for row in band.rows) for band in (self, other))
@@ -124,4 +130,8 @@ class Band:
         last = len(self.rows) - 1
         middle = min(max(position - 0.5, 0), last)
         before, after = self.rows[int(middle)], self.rows[min(int(middle) + 1, last)]
-        return self.rows[int(position)], tuple(a + (b - a) * (middle % 1) for a, b in zip(before, after, strict=True))
+        return self.rows[int(position)], _blend(before, after, middle % 1)
+
+
+def _blend(first: tuple[float, ...], second: tuple[float, ...], share: float) -> tuple[float, ...]:
+    return tuple(a + (b - a) * share for a, b in zip(first, second, strict=True))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ampcast.grid import DAY_S
+from ampcast.grid import DAY_S, HOUR_S
 from ampcast.messages.compose import forecast_message
 from ampcast.messages.envelope import issue_time
 from ampcast.messages.forecast import ForecastMessage
@@ -10,6 +10,10 @@ from ampcast.site.limits import Limits
 from ampcast_agent.alerts.departure import Band, Minute
 
 LEVEL_SHIFT = "level_shift"
+
+# Most departures are a load that switches early or late, or a cloud. Only one that lasts is believed for tomorrow.
+_LASTING_S = 3 * HOUR_S
+_BRIEF_REACH_S = 12 * HOUR_S
 
 
 def moved_band(modelled: Band, undisturbed: Band | None, minutes: Sequence[Minute]) -> Band | None:
@@ -33,6 +37,7 @@ class LiveForecast:
         self._modelled: ForecastMessage | None = None
         self._modelled_band = self._band = Band()
         self._undisturbed: Band | None = None
+        self._departed_s = 0.0
         self._is_moved = False
         self.published: ForecastMessage | None = None
 
@@ -65,6 +70,10 @@ class LiveForecast:
         if before is not None and not (minutes and 0 <= minutes[0].time_s - before.start_s < DAY_S):
             before = None
         moved = moved_band(modelled, before, minutes)
+        if moved and before is None:
+            self._departed_s = minutes[0].time_s
+        if moved and minutes[-1].time_s - self._departed_s < _LASTING_S:
+            moved = moved.fading_into(modelled, _BRIEF_REACH_S)
         self._band, self._is_moved = moved or modelled, moved is not None
         if moved is None and not (before and before.is_left_by(minutes)):
             self._undisturbed = None

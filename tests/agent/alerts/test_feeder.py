@@ -192,7 +192,7 @@ def test_a_quiet_alert_is_renewed_before_it_lapses_and_no_more_often():
 
 @pytest.mark.parametrize("start_s", [600, 3000])
 def test_a_transfer_reissues_the_forecast_after_a_quarter_of_an_hour(start_s):
-    medians = [150] * 16 + [280] * 4 + [150] * 28
+    medians = [150] * 8 + [280] * 4 + [150] * 36
     bench = Bench(medians)
     bench.run(150, start_s)
     for _ in range(16):
@@ -204,6 +204,8 @@ def test_a_transfer_reissues_the_forecast_after_a_quarter_of_an_hour(start_s):
     assert (moved.quality, moved.reasons) == ("degraded", ("level_shift",))
     assert (moved.points[0].p50, moved.peak.load) == pytest.approx((240, 448), rel=0.01)
     assert (bench.alert.state, bench.alert.doubtful) == ("warning", True)
+    assert 150 < moved.points[17].p50 < 240
+    assert moved.points[24].p50 == 150
 
 
 def test_a_moved_forecast_stays_moved_until_the_model_or_the_load_comes_round():
