@@ -77,7 +77,9 @@ class StatusMessage(Message, frozen=True, kw_only=True):
     update: UpdateOutcome | None = None
     devices: Annotated[dict[str, DeviceStatus], Meta(description="By feeder id.")] = field(default_factory=dict)
     broker: Annotated[Link | None, Meta(description="The link to the broker, for reading on the device.")] = None
-    forecast_at: Annotated[Time | None, Meta(description="When the last round of forecasts since the start ended.")] = None
+    forecast_at: Annotated[Time | None, Meta(description="When the last round of forecasts since the start ended.")] = (
+        None
+    )
     forecast_error: Annotated[str | None, Meta(description="Why that round had to fall back, if it did.")] = None
     backlog: Backlog | None = None
     clock: ClockStatus | None = None
