@@ -2,7 +2,9 @@
 
 import importlib.util
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from types import ModuleType
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,24 +19,47 @@ Model = Callable[[Inputs], Floats]
 """Inputs with a leading batch axis, to departures shaped `(origin, lead, 1)` or `(origin, lead, quantile)`."""
 
 
+class Runtime(NamedTuple):
+    module: str
+    suffix: str
+    requirement: str
+    """What to give `pip install`."""
+    load: Callable[[bytes], Model]
+
+
 def load_models(bundle: Bundle, runtime: str | None = None) -> list[Model]:
-    """One model for each member, on the named runtime or on the first that is installed and has its files."""
+    """One model for each member."""
     members = bundle.manifest.members
-    for name, (module, suffix, _) in RUNTIMES.items():
-        has_files = all(f"{member}.{suffix}" in bundle.files for member in members)
-        if runtime in (None, "auto", name) and has_files and importlib.util.find_spec(module):
-            return [load_model(member, bundle.files[f"{member}.{suffix}"], name) for member in members]
-    formats = sorted({name.rpartition(".")[2] for name in bundle.files if name.rpartition(".")[0] in members})
-    raise AmpcastError(
-        f"the bundle's models ({', '.join(formats) or 'none'}) cannot run on "
-        f"{runtime or 'any runtime that is installed'}; install onnxruntime, or train with --tflite"
-    )
+    formats = {each.suffix for each in RUNTIMES.values() if all(f"{m}.{each.suffix}" in bundle.files for m in members)}
+    installed = {name for name, each in RUNTIMES.items() if importlib.util.find_spec(each.module)}
+    name = choose_runtime(runtime, installed, formats)
+    return [load_model(member, bundle.files[f"{member}.{RUNTIMES[name].suffix}"], name) for member in members]
+
+
+def choose_runtime(wanted: str | None, installed: Collection[str], formats: Collection[str]) -> str:
+    """The named runtime, or the first that is installed and reads one of `formats`."""
+    if wanted is None or wanted == "auto":
+        usable = [name for name in RUNTIMES if name in installed]
+        if not usable:
+            raise AmpcastError("no runtime for models is installed; run: pip install onnxruntime")
+        wanted = next((name for name in usable if RUNTIMES[name].suffix in formats), usable[0])
+    if wanted not in RUNTIMES:
+        raise AmpcastError(f'there is no runtime "{wanted}"; use one of auto, {", ".join(RUNTIMES)}')
+    runtime = RUNTIMES[wanted]
+    if wanted not in installed:
+        raise AmpcastError(
+            f'runtime "{wanted}" is not installed; run: pip install {runtime.requirement}, or set runtime = "auto"'
+        )
+    if runtime.suffix not in formats:
+        flag = " with --tflite" if runtime.suffix == "tflite" else ""
+        raise AmpcastError(f'the bundle lacks the .{runtime.suffix} models that "{wanted}" runs; train it again{flag}')
+    return wanted
 
 
 def load_model(member: str, content: bytes, runtime: str) -> Model:
     """The graphs take one origin, so that a backtest does exactly the device's arithmetic."""
     try:
-        run = RUNTIMES[runtime][2](content)
+        run = RUNTIMES[runtime].load(content)
     except Exception as error:  # The runtimes' errors share no narrower base.
         raise AmpcastError(f"model {member} cannot be loaded by {runtime}: {error}") from error
 
@@ -61,7 +86,39 @@ def _onnxruntime(content: bytes) -> Model:
     return lambda inputs: session.run(None, {name: inputs[name] for name in used})[0]
 
 
-RUNTIMES: dict[str, tuple[str, str, Callable[[bytes], Model]]] = {
-    "onnxruntime": ("onnxruntime", "onnx", _onnxruntime),
+def _litert(content: bytes) -> Model:
+    return _interpreted(importlib.import_module("ai_edge_litert.interpreter"), content)
+
+
+def _tflite_runtime(content: bytes) -> Model:
+    # Under numpy 2 it imports, and then fails with a message that names neither.
+    if not np.__version__.startswith("1."):
+        raise AmpcastError(f'it needs numpy 1.26, and {np.__version__} is installed; run: pip install "numpy<2"')
+    return _interpreted(importlib.import_module("tflite_runtime.interpreter"), content)
+
+
+def _interpreted(api: ModuleType, content: bytes) -> Model:
+    # The default delegate announces itself on standard error, and keeps a second copy of the weights.
+    kernels = api.OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    interpreter = api.Interpreter(model_content=content, num_threads=1, experimental_op_resolver_type=kernels)
+    interpreter.allocate_tensors()
+    places = {name: each["index"] for name, each in interpreter.get_signature_runner().get_input_details().items()}
+    output = interpreter.get_output_details()[0]["index"]
+
+    def run(inputs: Inputs) -> Floats:
+        interpreter.reset_all_variables()  # a fused LSTM would start from the state that the last origin left
+        for name, place in places.items():
+            interpreter.set_tensor(place, inputs[name])
+        interpreter.invoke()
+        departures: Floats = interpreter.get_tensor(output)
+        return departures
+
+    return run
+
+
+RUNTIMES = {
+    "onnxruntime": Runtime("onnxruntime", "onnx", "onnxruntime", _onnxruntime),
+    "litert": Runtime("ai_edge_litert", "tflite", "ai-edge-litert", _litert),
+    "tflite-runtime": Runtime("tflite_runtime", "tflite", 'tflite-runtime "numpy<2"', _tflite_runtime),
 }
-"""For each runtime: its module, its files' suffix, and its loader."""
+"""In order of preference."""
