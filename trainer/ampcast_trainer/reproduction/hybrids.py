@@ -77,7 +77,7 @@ class _Network(nn.Module):
 def _fit_network(inputs: Tensor, target: Tensor, epochs: int) -> _Network:
     network = _Network(inputs.shape[1])
     optimizer = torch.optim.Adam(network.parameters(), paper.RATE, fused=True)
-    batches = [rows for _ in range(epochs) for rows in torch.randperm(len(target)).split(paper.BATCH)]
+    batches = [rows for _ in range(epochs) for rows in torch.split(torch.randperm(len(target)), paper.BATCH)]
     # At a constant rate the last few batches decide the score, and would hide what the inputs are worth.
     schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0, len(batches))
     for rows in batches:
@@ -149,4 +149,4 @@ def _joined(weeks: Weeks) -> Tensor:
 
 def _in_parts(model: Model, inputs: Tensor) -> Tensor:
     with torch.no_grad():
-        return torch.cat([model(part) for part in inputs.split(_ROWS_AT_ONCE)])
+        return torch.cat([model(part) for part in torch.split(inputs, _ROWS_AT_ONCE)])
