@@ -22,7 +22,7 @@ CORRECTIONS = 4
 # Each rate is for an hour of evidence.
 _WEIGHT_RATE = 0.05
 _CORRECTION_RATE = 0.001
-_WIDTH_RATE = 0.03
+_WIDTH_RATE = 0.012
 _FORGETTING = 1 / (30 * 24)
 _WIDEST = np.log(6)
 
