@@ -36,7 +36,9 @@ class Ensemble:
         self, examples: Examples, begin: Callable[[str], None], earlier: Mapping[str, nn.Module] | None = None
     ) -> dict[str, nn.Module]:
         """`begin` is told of each member in turn. A refit keeps the memberships that the `earlier` searches found."""
-        plan, rows = self._plan, examples.rows()
+        # Simulated feeders show every member the changes of regime that one site's history lacks.
+        mixed = Examples.joined([examples, self._simulated])
+        plan, rows = self._plan, mixed.rows()
         linear = fit_linear(rows)
         modules: dict[str, nn.Module] = {}
         for member in plan.members:
@@ -50,7 +52,7 @@ class Ensemble:
                 modules[member] = tune(network, examples, self._simulated, self._names, steps)
             elif member == "cnn-xgb":
                 convolutions = pretrained_network(examples, self._feeders).encoder.convolutions
-                modules[member] = fit_cnn_xgb(examples, rows, linear, convolutions, plan.scaled(_TREES), plan.seed)
+                modules[member] = fit_cnn_xgb(mixed, rows, linear, convolutions, plan.scaled(_TREES), plan.seed)
             else:
                 search = (particle_swarm if member == "anfis-pso" else genetic)(plan.scaled(_SEARCH_ROUNDS), plan.seed)
                 found = (earlier or {}).get(member)

@@ -27,8 +27,6 @@ def find_doubts(
     enough, last = enough_for_models(windows), origins - 1
     unread = np.isnan(series.load[last[:, None] - np.arange(2 * series.per_hour)]).all(axis=1)
     weather_missing = np.isnan(windows.weather[:, weather_used, WINDOW_H:]).mean(axis=2) > 0.25
-    latest = np.min([np.abs(features.departure(f"latest: hours {hour}-{hour}")[:, 0]) for hour in (1, 2)], axis=0)
-    level = np.abs(features.profile).mean(axis=1) / features.scale[:, 0]
     return {
         "too_little_history": ~enough,
         "short_history": enough & (known.sum(axis=1) < _FEWEST_GOOD_H),
@@ -36,7 +34,7 @@ def find_doubts(
         "gaps": enough & ~unread & (known[:, -24:].mean(axis=1) < 0.5),
         "no_current": series.findings.trip[last],
         "stuck_meter": series.findings.stuck[last] & (series.findings.doubted_from[last] <= origins),
-        "level_change": enough & (latest > np.maximum(6, 0.2 * level)),
+        "level_change": enough & _level_changed(features),
         "no_weather": weather_missing.any(axis=1),
     }
 
@@ -45,3 +43,15 @@ def grade(reasons: tuple[str, ...]) -> Grade:
     if any(reason in _FALLBACK_REASONS for reason in reasons):
         return "fallback"
     return "degraded" if reasons else "good"
+
+
+def _level_changed(features: Features) -> Flags:
+    """A sharp step within the last day, or a last hour so far out that it is either a step or a spike."""
+    level = np.abs(features.profile).mean(axis=1) / features.scale[:, 0]
+    since, before, jump, last, second = (
+        features.departure(name)[:, 0]
+        for name in ("step: level since", "step: level before", "step: jump", "latest: hours 1-1", "latest: hours 2-2")
+    )
+    age_h = np.exp(features.condition("step: age")[:, 0] + 3).round()
+    step = np.minimum(np.abs(since - before), 2 * np.abs(jump)) > np.maximum(4, 0.2 * level)
+    return np.asarray((step & (age_h <= 24)) | (np.abs(last - second) > np.maximum(8, 0.3 * level)))
