@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 SSH_PORT = 2222
-SUITE = "bookworm"
+PYTHONS = {"bookworm": "3.11", "trixie": "3.13"}
 
 # It gets no real device, and cannot write the kernel's settings, set the clock or load a module.
 _BOOT = r"""
@@ -47,10 +47,10 @@ def apt_mirror() -> str:
     return mirrors[0]
 
 
-def bootstrap(base: Path, mirror: str) -> None:
+def bootstrap(base: Path, suite: str, mirror: str) -> None:
     """With python3, but neither pip nor python3-venv."""
     packages = "--include=systemd,dbus,python3,openssh-server,sudo"
-    command = ["unshare", "--mount", "debootstrap", "--variant=minbase", packages, SUITE, base, mirror]
+    command = ["unshare", "--mount", "debootstrap", "--variant=minbase", packages, suite, base, mirror]
     subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
 
 

@@ -1,4 +1,4 @@
-"""A device's whole life, under real systemd and through a real sshd: python benchmarks/device_rehearsal.py
+"""A device's whole life, under real systemd and through a real sshd: python -m benchmarks.device_rehearsal
 
 It needs root, debootstrap, mosquitto, ssh and iproute2. The device is a throwaway Debian: nothing is installed on this
 machine. After the downloads it all runs in a network namespace with loopback only, so the device has no internet.
@@ -19,16 +19,13 @@ from contextlib import ExitStack, suppress
 from operator import sub
 from pathlib import Path
 
-from debian_device import SSH_PORT, DebianDevice, apt_mirror, bootstrap
-
 from ampcast.bundle.archive import read_bundle
 from ampcast_deploy.install.device.facts import this_target
 from ampcast_deploy.install.own_code import own_files, own_wheel
 from ampcast_deploy.install.wheels import OLDEST_GLIBC, fetch_wheels
 from ampcast_simulator.devices import Device
 from ampcast_simulator.server import ServerThread
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
+from benchmarks.debian_device import PYTHONS, SSH_PORT, DebianDevice, apt_mirror, bootstrap
 from tests.support.agents import epoch_s, write_site
 from tests.support.bundles import simple_history, train_quickly
 from tests.support.mosquitto import Mosquitto, wait_until
@@ -210,7 +207,7 @@ def upgrade_with_a_dropped_link(it: Rehearsal) -> None:
         while cue not in seen:
             seen += os.read(near, 1000)
         os.write(near, b"engineer\n")
-    it.ssh("sudo sh -c 'for pid in $(grep -l \"^sshd: engineer\" /proc/*/cmdline | cut -d/ -f3); do kill $pid; done'")
+    it.ssh("sudo sh -c 'for pid in $(grep -l \"^sshd.*: engineer\" /proc/*/cmdline | cut -d/ -f3); do kill $pid; done'")
     expect(desk.wait() == 1, "the workstation says that the link broke")
     os.close(near)
     wait_until(lambda: not (it.device.root / "opt/ampcast/way-back").exists(), 300)
@@ -244,7 +241,8 @@ def backup_and_replacement_from_a_kit(it: Rehearsal) -> None:
     it.device.discard()
     it.new_device("replacement")
     stick, model = it.device.root / "media/stick", it.base.with_name("one") / "model.ampcast"
-    it.desk("install", "--kit", stick, "--arch", this_target().machine, "--python", "3.11", "--model", model)
+    python = PYTHONS[it.base.name]
+    it.desk("install", "--kit", stick, "--arch", this_target().machine, "--python", python, "--model", model)
     shutil.copy(it.folder / "saved.zip", it.device.root / "home/pi")
     it.ssh("sudo python3 /media/stick/install.pyz")
     heard = it.heard()
@@ -287,12 +285,13 @@ STEPS = (
 )
 
 
-def prepare(work: Path, mirror: str | None) -> None:
+def prepare(base: Path, mirror: str | None) -> None:
     """All that needs the internet, and two models."""
-    if not (work / "base/etc/ssh/sshd_config").exists():
-        bootstrap(work / "base", mirror or apt_mirror())
+    work, suite = base.parent, base.name
+    if not (base / "etc/ssh/sshd_config").exists():
+        bootstrap(base, suite, mirror or apt_mirror())
     with tempfile.TemporaryDirectory() as folder:
-        fetch_wheels(this_target()._replace(python="3.11", glibc=OLDEST_GLIBC), "auto", Path(folder), print)
+        fetch_wheels(this_target()._replace(python=PYTHONS[suite], glibc=OLDEST_GLIBC), "auto", Path(folder), print)
     history = simple_history(days=35, start_s=int(time.time()) - 35 * 86400)
     for seed, name in enumerate(("one", "two")):
         if not (work / name / "model.ampcast").exists():
@@ -300,10 +299,10 @@ def prepare(work: Path, mirror: str | None) -> None:
             train_quickly(history, work / name, seed=seed)
 
 
-def rehearse(work: Path, skipped: list[str]) -> None:
+def rehearse(base: Path, skipped: list[str]) -> None:
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
-    with tempfile.TemporaryDirectory(dir=work) as folder, ExitStack() as stack:
-        it = Rehearsal(Path(folder), work / "base", stack)
+    with tempfile.TemporaryDirectory(dir=base.parent) as folder, ExitStack() as stack:
+        it = Rehearsal(Path(folder), base, stack)
         try:
             for step in (step for step in STEPS if step.__name__ not in skipped):
                 start_s = time.monotonic()
@@ -314,24 +313,26 @@ def rehearse(work: Path, skipped: list[str]) -> None:
                 it.ssh("sudo journalctl --unit ampcast --lines 40")
             raise
         finally:
-            (work / "transcript.txt").write_text(it.transcript)
+            base.with_name("transcript.txt").write_text(it.transcript)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mirror", help="a Debian mirror; by default, the one that apt uses")
+    parser.add_argument("--suite", choices=PYTHONS, default="bookworm")
     parser.add_argument("--work", type=Path, help="keep the Debian, the models and a transcript here, for another run")
     parser.add_argument("--skip", nargs="*", default=[], choices=[step.__name__ for step in STEPS], metavar="STEP")
     parser.add_argument("--offline", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.offline:
-        rehearse(options.work, options.skip)
+        rehearse(options.work / options.suite, options.skip)
         return
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
         work = (options.work or Path(folder)).absolute()
         work.mkdir(exist_ok=True)
-        prepare(work, options.mirror)
-        again = [sys.executable, __file__, "--offline", "--work", work, "--skip", *options.skip]
+        prepare(work / options.suite, options.mirror)
+        again = [sys.executable, "-m", __spec__.name, "--offline", "--work", work, "--suite", options.suite]
+        again += ["--skip", *options.skip]
         sys.exit(subprocess.run(["unshare", "--net", *again]).returncode)
 
 

@@ -72,12 +72,12 @@ def platform_tags(target: Target) -> list[str]:
 def fetch_wheels(target: Target, runtime: str, folder: Path, say: Callable[[str], None]) -> list[Path]:
     """Into an empty folder. What was fetched once is kept, so the next device needs no internet at either end."""
     cache = default_cache_dir().with_name("wheels")
-    cache.mkdir(parents=True, exist_ok=True)
+    stores = [store for store in (cache, Path("/", KEPT_WHEELS)) if os.access(store, os.R_OK)]
     needs = requirements(target, runtime)
     command = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--only-binary=:all:"]
     command += [f"--dest={folder}", f"--python-version={target.python}", "--implementation=cp"]
     command += [f"--platform={tag}" for tag in platform_tags(target)]
-    command += [f"--find-links={each}" for each in (cache, Path("/", KEPT_WHEELS)) if os.access(each, os.R_OK)]
+    command += [f"--find-links={store}" for store in stores]
     command += map(str, needs)
     pinned = list(pins(needs))
     for notice, arguments in (
@@ -95,7 +95,8 @@ def fetch_wheels(target: Target, runtime: str, folder: Path, say: Callable[[str]
         raise AmpcastError(f"pip could not fetch the libraries for {target_name(target)} ({why}); check the internet")
     wheels = sorted(folder.glob("*.whl"))
     for wheel in wheels:
-        if not (cache / wheel.name).exists():
+        if not any((store / wheel.name).exists() for store in stores):
+            cache.mkdir(parents=True, exist_ok=True)
             # Renamed into place, so that an install which runs beside this one never takes half a wheel.
             Path(shutil.copy(wheel, cache / f"{os.getpid()}.partial")).replace(cache / wheel.name)
     return wheels

@@ -222,6 +222,9 @@ def test_the_data_is_not_left_behind_and_no_other_folder_is_taken(device, desk, 
     database.rename(disk / "agent.db")
     install(kit, device)
     assert 'ReadWritePaths="/mnt/disk"' in device.layout.drop_in.read_text()
+    database.write_text("a copy that was left")
+    uninstall(device, purge=True)
+    assert everything(device.layout.root) == {}
 
 
 def test_a_damaged_kit_another_python_and_a_full_disk_are_refused_before_any_change(device, desk, monkeypatch):

@@ -22,8 +22,9 @@ def uninstall(device: Device, *, purge: bool = False, dry_run: bool = False) -> 
     folders = [layout.drop_in.parent]
     if purge:
         # The folder itself may be a mount point.
-        paths += [*sorted(state.glob("*")), layout.credentials]
-        folders += [state, layout.at(DEFAULT_STATE), layout.config]
+        data = sorted({state, layout.at(DEFAULT_STATE)})
+        paths += [*(path for folder in data for path in sorted(folder.glob("*"))), layout.credentials]
+        folders += [*data, layout.config]
     if purge and receipt:
         paths += filter(None, [layout.state_link(state_dir), layout.site_file, layout.receipt])
     paths = [path for path in paths if path.is_symlink() or path.exists()]
