@@ -1,0 +1,1 @@
+"""Other software that does part of ampcast's job. Each runs in a virtual environment of its own."""
