@@ -135,7 +135,8 @@ def campaign(folder, kills, seed):
 
         agent, began_s = AgentProcess(site), time.time()
         try:
-            room.wait_for("/forecast", lambda forecast: epoch_s(forecast["issued_at"]) > began_s, 300)
+            for feeder in feeders:
+                room.wait_for(f"{feeder}/forecast", lambda forecast: epoch_s(forecast["issued_at"]) > began_s, 300)
             wait_until(lambda: query(f"SELECT count(*) FROM outbox WHERE time_s < {began_s}") == [(0,)], 300)
             agent.stop()
         finally:
