@@ -28,7 +28,9 @@ from tests.support.mosquitto import Mosquitto, wait_until
 
 POLL_S, REPORT_S, TIMEOUT_S = 0.1, 0.2, 0.15
 KINDS = ("tcp", "rtu-tcp", "serial")
-ALLOW, DENY = "topic readwrite #\n", "topic read #\n"
+# After a restart, mosquitto queues nothing for an anonymous session until it returns, so the subscriber has a name.
+ROOM = "user room\ntopic readwrite #\n"
+ALLOW, DENY = f"topic readwrite #\n{ROOM}", f"topic read #\n{ROOM}"
 MODBUS_FAULTS = (Drop(), Delay(1.5 * TIMEOUT_S), Delay(0.5 * TIMEOUT_S), Garble(), Hangup(), Refuse())
 BROKER_FAULTS = ("none", "none", "restart", "down", "frozen", "denied")
 
@@ -99,7 +101,7 @@ def campaign(folder, kills, seed):
 
         with contextlib.closing(sqlite3.connect(folder / "state" / "agent.db")) as connection:
             connection.executescript(LEDGER)
-        room = broker.subscribe(durable=True)
+        room = broker.subscribe(durable=True, username="room")
 
         def run_for(seconds):
             until_s = time.monotonic() + seconds

@@ -67,10 +67,8 @@ class Agent:
         self.forecast_s: float | None = None
         """When the last round ended."""
         self.status_period_s = min(site.agent.report_s, _LONGEST_STATUS_PERIOD_S)
-        mono_s = clock.monotonic()
-        self.timeline = Timeline(
-            load_note(db, "clock", Mark), clock.boot_id, mono_s, clock.wall(), clock.synchronized()
-        )
+        mark, mono_s, wall_s = load_note(db, "clock", Mark), clock.monotonic(), clock.wall()
+        self.timeline = Timeline(mark, clock.boot_id, mono_s, wall_s, clock.synchronized())
         self.outbox = Outbox(db)
         self.publisher = Publisher(site, self.outbox, self.now_s, rng, self._connected, self._received)
         self.recorder = Recorder(site, db, self.timeline, self._emit, self.now_s())
