@@ -23,8 +23,11 @@ $(BIN)/python:
 	$(PIP) -c constraints.txt -e ".[trainer]"
 	touch $@
 
-# The independent Sparkplug decoder needs paho 1, so it lives in a folder of its own.
-.venv/dev-installed: pyproject.toml constraints.txt | $(BIN)/python
+# Packages that clash with the environment's live in folders of their own: the independent Sparkplug decoder needs
+# paho 1, the TFLite converter would downgrade others, and tflite-runtime needs numpy 1.
+.venv/dev-installed: pyproject.toml constraints.txt tests/export/*.txt | $(BIN)/python
 	$(PIP) -c constraints.txt -e ".[dev]"
 	$(PIP) --upgrade --no-warn-conflicts --target .venv/pysparkplug pysparkplug==0.6.1
+	$(PIP) --upgrade --no-deps --no-compile --target .venv/litert-torch -r tests/export/litert-torch.txt
+	$(PIP) --upgrade --no-deps --no-compile --target .venv/tflite-runtime -r tests/export/tflite-runtime.txt
 	touch $@ .venv/trainer-installed

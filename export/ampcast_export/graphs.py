@@ -9,6 +9,7 @@ from ampcast.forecasting.runtime import INPUT_NAMES, Inputs, Model, load_model
 from ampcast.series import Floats
 from ampcast_export.onnx_graph import to_onnx
 from ampcast_export.parity import check_parity
+from ampcast_export.tflite_graph import to_tflite
 
 
 def as_model(module: nn.Module) -> Model:
@@ -26,6 +27,8 @@ def export_models(modules: Mapping[str, nn.Module], inputs: Inputs, tflite: bool
     """File name to content. `inputs` is a batch of real windows."""
     example = tuple(torch.from_numpy(inputs[name][:1]) for name in INPUT_NAMES)
     formats = [("onnx", "onnxruntime", to_onnx)]
+    if tflite:
+        formats.append(("tflite", "litert", to_tflite))
     files = {}
     for member, module in modules.items():
         fitted = as_model(module.eval())(inputs)

@@ -41,7 +41,10 @@ def choose_runtime(wanted: str | None, installed: Collection[str], formats: Coll
     if wanted is None or wanted == "auto":
         usable = [name for name in RUNTIMES if name in installed]
         if not usable:
-            raise AmpcastError("no runtime for models is installed; run: pip install onnxruntime")
+            raise AmpcastError(
+                "no runtime for models is installed; run: pip install onnxruntime, "
+                f"or on 32-bit ARM: pip install {RUNTIMES['tflite-runtime'].requirement}"
+            )
         wanted = next((name for name in usable if RUNTIMES[name].suffix in formats), usable[0])
     if wanted not in RUNTIMES:
         raise AmpcastError(f'there is no runtime "{wanted}"; use one of auto, {", ".join(RUNTIMES)}')
