@@ -3,6 +3,7 @@
 import argparse
 import fcntl
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from typing import TextIO
 from ampcast.errors import AmpcastError
 from ampcast.printable import printable
 from ampcast_deploy.install.device.contents import Kit
-from ampcast_deploy.install.device.facts import this_target
+from ampcast_deploy.install.device.facts import UPLOAD_FOLDER, this_target
 from ampcast_deploy.install.device.layout import Layout
 from ampcast_deploy.install.device.removal import uninstall
 from ampcast_deploy.install.device.service import Service
@@ -72,6 +73,9 @@ def _carry_out(options: argparse.Namespace, layout: Layout) -> int:
             else:
                 kit = Kit(Path(sys.argv[0]).absolute().parent)
                 install(kit, device, dry_run=options.dry_run, force=options.force)
+                # After a dropped link, the shell that would clear the upload away is gone.
+                if kit.folder.name == UPLOAD_FOLDER:
+                    shutil.rmtree(kit.folder, ignore_errors=True)
         except BlockingIOError:
             say(f"Error: another install is running on this device; follow it in {layout.log}", 2)
         except (AmpcastError, OSError, subprocess.SubprocessError) as error:
