@@ -23,8 +23,8 @@ class Season(Section, frozen=True, kw_only=True):
 
 class AlertSettings(Section, frozen=True, kw_only=True):
     watch_share: Share = 0.8
-    # Warning pays once the chance passes cost / (cost + loss): 0.2 when a miss is four times as bad as a false alarm.
-    warning_probability: Annotated[float, Meta(gt=0, lt=1)] = 0.2
+    # F2 is greatest when the threshold is a fifth of the F2 that can be reached, which is about 0.75.
+    warning_probability: Annotated[float, Meta(gt=0, lt=1)] = 0.15
     ahead_h: Annotated[int, Meta(ge=1, le=48)] = 48
     hold_s: Annotated[float, Meta(ge=0, le=86_400)] = 3600
     pickup_s: Annotated[float, Meta(ge=0, le=3600)] = 30

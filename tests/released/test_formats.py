@@ -1,0 +1,30 @@
+"""Files in each released format, made from simulated load. They are never made again: later code must open them."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import pytest
+
+from ampcast.bundle.archive import read_bundle
+from ampcast.forecasting.selftest import run_self_test
+from ampcast_agent.store.database import Database
+from ampcast_agent.store.history import Interval, intervals_at
+from ampcast_agent.store.outbox import Outbox
+
+HERE = Path(__file__).parent
+
+
+def test_a_bundle_of_format_1_gives_the_forecasts_that_it_recorded():
+    bundle = read_bundle(HERE / "bundle-1.ampcast")
+    assert (bundle.history.length, list(bundle.history.weather)) == (720, ["temperature_c"])
+    assert bundle.history.load["town"].mean() == pytest.approx(bundle.manifest.feeders["town"].level, rel=0.02)
+    run_self_test(bundle)
+
+
+def test_a_database_of_format_1_keeps_its_history_and_its_outbox(tmp_path):
+    shutil.copy(HERE / "agent-1.db", tmp_path / "agent.db")
+    with contextlib.closing(Database(tmp_path, 400e6)) as db:
+        assert intervals_at(db, 1_767_607_200) == {"town": Interval(102, 122, 1.0, 0.0)}
+        (waiting,) = Outbox(db).after(0, 10)
+        assert (waiting.topic, waiting.payload()) == ("ampcast/v1/site/town/reading", b'{"amps":101.5}')
