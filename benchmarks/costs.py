@@ -53,7 +53,7 @@ def show_group(group, it: Run) -> bool:
 @click.option("--large", is_flag=True, help="Also at ten times the size, with the growth in time and memory.")
 @click.option("--work", type=Path, metavar="FOLDER", help="Keep the bundles here, for a later run with --only.")
 @click.option("--python", type=Path, help="The interpreter of a device install.  [default: a new one]")
-@click.option("--speed", default=60, help="How much faster than real time the agent's hour passes; 0 leaves it out.")
+@click.option("--speed", default=30, help="How much faster than real time the agent's hour passes; 0 leaves it out.")
 @click.option("--hours", type=click.IntRange(1000), default=12_000, show_default=True, help="Of training data.")
 @click.option("--effort", default=1.0, help="Of training. With this or --hours changed, training gets no verdict.")
 def main(sets, environments, only, large, work, python, speed, hours, effort):
