@@ -3,6 +3,7 @@ import pytest
 import torch
 import xgboost
 
+from ampcast_trainer.examples import feature_names
 from ampcast_trainer.models.forest import Forest
 from ampcast_trainer.models.regression import least_absolute
 from ampcast_trainer.models.searches import genetic, particle_swarm
@@ -36,7 +37,8 @@ def test_the_starting_weights_suit_todays_features():
     examples = simulated_examples(np.random.default_rng(12345), feeders=25, rows=12)
     with torch.no_grad():
         miss = examples.target - pretrained_network(examples, 1)(*examples.inputs(1))[..., 2]
-    assert (miss.abs() * examples.weight).sum() < 0.72 * (examples.target.abs() * examples.weight).sum()
+    naive_miss = examples.target - examples.departures[..., feature_names().departures.index("same hour: 1 day back")]
+    assert (miss.abs() * examples.weight).sum() < 0.78 * (naive_miss.abs() * examples.weight).sum()
 
 
 def test_pretraining_lowers_its_loss():

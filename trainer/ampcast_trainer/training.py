@@ -6,7 +6,6 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
-import torch
 from torch import nn
 
 from ampcast.bundle.manifest import Manifest
@@ -67,7 +66,6 @@ def train_site(records: Records, plan: TrainingPlan, out_dir: Path, progress: Pr
         if progress:
             progress(stage, done)
 
-    torch.set_flush_denormal(True)
     begin("Cleaning, VMD and features")
     examples = site_examples(history, signed, holidays, plan, np.random.default_rng(plan.seed))
     ensemble = Ensemble(plan, len(history.load))

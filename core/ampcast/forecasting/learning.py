@@ -108,7 +108,7 @@ class Learner:
         members, corrected, _ = self._cuts
         learned = _interpolation(self._per_hour) @ self._learned
         medians, reach = proposals.medians[at], proposals.reach[at] * np.exp(learned[:, corrected:])
-        weights = np.exp(learned[:, :members])
+        weights = np.exp(learned[:, :members]) * proposals.trust[at]
         blend = (weights * medians).sum(axis=1) / weights.sum(axis=1)
         row = np.empty((len(blend), self._waiting.shape[1]))
         spread = (reach[:, 1] + reach[:, 2]) / 2 + 1e-12

@@ -17,6 +17,7 @@ from ampcast.series import Flags, Floats, Ints
 
 # Distances from the median to p05, p10, p90 and p95, in scales, for errors with a Laplace shape.
 _USUAL_REACH = np.array([2.0, 1.4, 1.4, 2.0], np.float32)
+_ORDINARY_DAY = (1.5, 3.0)  # in scales: a day's mean departure stops being ordinary over this range
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Proposals:
     """`(origin, lead, 2)`: the profile, and the latest day."""
     reach: Floats
     """`(origin, lead, 4)`: how far p05, p10, p90 and p95 lie from the median, before calibration."""
+    trust: Floats
+    """`(origin, member)`: a factor on each member's weight."""
     modelled: Flags
     """`(origin,)`: false where every member is the fallback."""
 
@@ -44,11 +47,15 @@ def propose(
     fallback, reach = _fallback(features)
     medians = np.repeat(fallback[..., None], max(len(models), 1), axis=2)
     modelled = enough_for_models(windows) & bool(models)
+    # The members that give a median alone are near linear, and expect a large lasting step to fade as small ones do.
+    day_departure = np.abs(features.departure("latest: hours 1-24")[:, :1])
+    trust = np.repeat(np.interp(day_departure, _ORDINARY_DAY, (1, 0.001)), medians.shape[2], axis=1)
     if modelled.any():
         inputs = {name: values[modelled] for name, values in model_inputs(features, feeder).items()}
         for member, model in enumerate(models):
             output = _checked(model(inputs), int(modelled.sum()))
             if output.shape[2] > 1:
+                trust[:, member] = 1
                 reach[modelled] = np.abs(np.delete(output, MEDIAN, axis=2) - output[..., MEDIAN, None])
             medians[modelled, :, member] = output[..., output.shape[2] // 2]
     baselines = np.stack([np.zeros_like(fallback), features.departure("same hour: 1 day back")], axis=2)
@@ -58,7 +65,7 @@ def propose(
         curves, reach = refine(curves, reach, windows, series.per_hour)
     leads = np.arange(len(origins))[:, None], series.clock_leads(origins)
     curves = curves[leads]
-    return Proposals(curves[..., :-2], curves[..., -2:], reach[leads], modelled)
+    return Proposals(curves[..., :-2], curves[..., -2:], reach[leads], trust, modelled)
 
 
 def _fallback(features: Features) -> tuple[Floats, Floats]:

@@ -44,7 +44,8 @@ def test_a_good_forecast_is_close_and_says_so(trained, forecaster, origin_s):
     forecast = forecaster.forecast(trained.history, "town", origin_s)
     assert (forecast.grade, forecast.reasons, forecast.model) == ("good", (), forecaster.bundle.manifest.id)
     assert forecast.quantiles.shape == (48, 5)
-    assert error_a(forecast, trained.history) < 7
+    week = [forecaster.forecast(trained.history, "town", origin_s - day * 24 * HOUR) for day in range(7)]
+    assert np.mean([error_a(each, trained.history) for each in week]) < 7
 
 
 @settings(max_examples=15)

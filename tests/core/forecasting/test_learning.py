@@ -14,7 +14,13 @@ def learn(biases, reach):
     load = 100 + np.random.default_rng(0).normal(size=ORIGINS + 48)
     medians = np.broadcast_to(100 + np.array(biases), (ORIGINS, 48, len(biases)))
     reaches = np.broadcast_to(reach * np.array([1.3, 1, 1, 1.3]), (ORIGINS, 48, 4))
-    proposals = Proposals(medians, np.full((ORIGINS, 48, 2), 100.0 + np.mean(biases)), reaches, np.ones(ORIGINS, bool))
+    proposals = Proposals(
+        medians,
+        np.full((ORIGINS, 48, 2), 100.0 + np.mean(biases)),
+        reaches,
+        np.ones((ORIGINS, len(biases))),
+        np.ones(ORIGINS, bool),
+    )
     learner = Learner(Start.untried(1, [1] * len(biases)), 1)
     quantiles = learner.run(proposals, load[:ORIGINS], first_step=0)
     return learner, quantiles[1000:], actual_ahead(load, np.arange(1, ORIGINS + 1), 48)[1000:]

@@ -9,7 +9,6 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ampcast.bundle.manifest import MEMBERS
 from ampcast.site.config import SiteConfig
-from ampcast_export.tflite_graph import require_converter
 from ampcast_trainer.commands import common
 from ampcast_trainer.history.options import ReadFlags, history_options
 from ampcast_trainer.past_weather import with_past_weather
@@ -52,8 +51,6 @@ def train(
     reading: ReadFlags,
 ) -> None:
     """Fit the models to a site's history, validate them on its latest weeks, and write a bundle and a report."""
-    if tflite:
-        require_converter()
     plan = plan_for(site) if site else TrainingPlan()
     plan = replace(plan, members=parse_members(models), vmd=not no_vmd, seed=seed, effort=effort, tflite=tflite)
     plan = replace(plan, country=country or plan.country)

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from itertools import product
 
-import torch
-
 from ampcast.grid import HOUR_S, Grid
 from ampcast.metrics import errors
 from ampcast.series import Floats
@@ -29,7 +27,6 @@ _TRAININGS: tuple[tuple[Preparation, Vmd], ...] = (
 
 
 def run_experiment(sample: Sample, grid: Grid, settings: Settings, progress: Progress) -> Results:
-    torch.set_flush_denormal(True)
     grouping = choose_modes(sample, settings.modes)
     return Results(
         feeder=sample.feeder,
