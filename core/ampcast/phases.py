@@ -16,10 +16,9 @@ def join_phases(first: Current, *others: Current, rule: PhaseRule = "highest") -
     "highest" keeps the phase of largest magnitude, with its sign, since that is what trips a breaker.
     Written in plain arithmetic so that the polling process need not load numpy.
     """
+    if rule == "mean":
+        return sum(others, first) / (1 + len(others))
     load = first
     for phase in others:
-        if rule == "mean":
-            load = load + phase
-        else:
-            load = load * (abs(load) >= abs(phase)) + phase * (abs(load) < abs(phase))
-    return load / (1 + len(others)) if rule == "mean" else load
+        load = load * (abs(load) >= abs(phase)) + phase * (abs(load) < abs(phase))
+    return load

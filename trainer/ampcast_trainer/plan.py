@@ -8,7 +8,6 @@ from ampcast.bundle.manifest import MEMBERS
 from ampcast.errors import AmpcastError
 from ampcast.site.config import SiteConfig
 from ampcast.site.keys import suggest
-from ampcast_export.tflite_graph import require_converter
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,6 @@ class TrainingPlan:
     site: SiteConfig | None = None
 
     def __post_init__(self) -> None:
-        if self.tflite:
-            require_converter()
         for name in self.members or ("",):
             if name not in MEMBERS:
                 raise AmpcastError(f'--models: there is no model "{name}"; {suggest(name, MEMBERS)}')
