@@ -19,7 +19,8 @@ from ampcast_deploy.fleet.health import health_row, read_health
 from ampcast_deploy.fleet.rollout import AT_ONCE, Rollout
 from ampcast_deploy.fleet.sites import Member, history_files, read_fleet
 from ampcast_deploy.fleet.summary import Row
-from ampcast_deploy.retrain.options import FOLDER, Planner, plan_options
+from ampcast_trainer.commands.common import FOLDER
+from ampcast_trainer.commands.planning import Planner, plan_options
 
 if TYPE_CHECKING:
     from ampcast_deploy.fleet.training import Campaign
@@ -111,7 +112,7 @@ def _run_campaign(
     as_json: bool,
     planner: Planner,
 ) -> None:
-    # These load pandas, which `status` and `push` do without.
+    # These load polars, which `status` and `push` do without.
     from ampcast_deploy.fleet.training import Campaign
     from ampcast_deploy.fleet.workers import cluster_workers, local_workers
 

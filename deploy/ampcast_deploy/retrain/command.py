@@ -19,9 +19,9 @@ from ampcast_deploy.control.orders import load_shipment
 from ampcast_deploy.retrain.contest import run_contest
 from ampcast_deploy.retrain.fairness import LONGEST_TEST_DAYS, SHORTEST_TEST_DAYS
 from ampcast_deploy.retrain.gathering import find_deployed, merged_records, pull_and_keep
-from ampcast_deploy.retrain.options import FOLDER, Planner, plan_options
 from ampcast_deploy.retrain.staging import BUNDLE, products_in, stage
-from ampcast_trainer.commands.common import EXISTING_FILE
+from ampcast_trainer.commands.common import EXISTING_FILE, FOLDER, tell_notes
+from ampcast_trainer.commands.planning import Planner, plan_options
 from ampcast_trainer.history.options import ReadFlags, history_options
 
 
@@ -63,8 +63,7 @@ def retrain(
     pulled = pull_and_keep(site, access, out)
     rival = read_bundle(find_deployed(pulled.model, site, out, deployed)) if pulled.model else None
     records = merged_records(site, pulled.history, files, reading, rival)
-    for note in records.notes:
-        click.echo(f"Note: {note}", err=True)
+    tell_notes(records)
     with tempfile.TemporaryDirectory(prefix="ampcast-") as folder:
         contest = run_contest(site, records, rival, planner(site), Path(folder), test_days, _show_stage)
         if contest.comparison:

@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from ampcast_simulator.interrupts import stop_as_on_ctrl_c
-from ampcast_trainer.commands.common import EXISTING_FILE
+from ampcast_trainer.commands.common import EXISTING_FILE, country_option
+from ampcast_trainer.commands.ranges import EFFORT, NumberRange
 from ampcast_trainer.history.options import ReadFlags, history_options
 
 
@@ -14,9 +15,7 @@ from ampcast_trainer.history.options import ReadFlags, history_options
 @click.option("--stay", is_flag=True, help="Then open the control room's page, and keep running until Ctrl-C.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="For that page.  [default: a free one]")
 @click.option("--days", type=click.IntRange(2, 60), help="How long the agent runs.  [default: 5, or 14 with --data]")
-@click.option(
-    "--effort", type=click.FloatRange(0.01, 4), default=0.3, show_default=True, help="As for `train`, which uses 1."
-)
+@click.option("--effort", type=EFFORT, default=0.3, show_default=True, help="As for `train`, which uses 1.")
 @click.option(
     "--data",
     "paths",
@@ -25,8 +24,8 @@ from ampcast_trainer.history.options import ReadFlags, history_options
     help="Replay the last days of this history instead. Repeatable. The options below go with it.",
 )
 @click.option("--timezone", metavar="TZ", help="The site's zone.  [default: the file's own clock]")
-@click.option("--country", metavar="CODE", help="Whose public holidays apply, such as KE.")
-@click.option("--rating-a", type=click.FloatRange(0.1, 100_000), help="Each feeder's limit, for overload warnings.")
+@country_option
+@click.option("--rating-a", type=NumberRange(0.1, 100_000), help="Each feeder's limit, for overload warnings.")
 @history_options
 def demo(
     stay: bool,

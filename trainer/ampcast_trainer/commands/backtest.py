@@ -10,6 +10,7 @@ from rich.console import Console
 from ampcast.bundle.archive import read_bundle
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
+from ampcast.login import FILE
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.backtest import replay
 from ampcast_trainer.backtest_table import append_backtest
@@ -29,7 +30,7 @@ from ampcast_trainer.warning_scores import score_warnings, warning_table
     metavar="TIME",
     help="The first origin, in ISO 8601; local time unless it has an offset.  [default: the end of the training data]",
 )
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write every forecast to this CSV file.")
+@click.option("--out", type=FILE, help="Write every forecast to this CSV file.")
 @common.config_option
 @history_options
 def backtest(
@@ -44,8 +45,8 @@ def backtest(
 
     With --config the overload warnings are scored too.
     """
-    if out and out.exists() and any(out.samefile(path) for path in (bundle_path, *files, *reading.weather_paths)):
-        raise AmpcastError(f"--out {out} would overwrite one of the inputs; name another file")
+    if out:
+        common.refuse_to_overwrite(out, (bundle_path, *files, *reading.weather_paths))
     bundle = read_bundle(bundle_path)
     from_s = bundle.manifest.trained_until_s if start is None else _parse_time_s(start, bundle.grid)
     records = common.read_for_bundle(bundle, files, reading, site)

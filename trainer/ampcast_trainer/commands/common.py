@@ -1,5 +1,7 @@
 """Arguments and steps that the trainer's commands share."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from ampcast_trainer.history.records import Records
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
 files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=EXISTING_FILE)
 bundle_argument = click.argument("bundle_path", metavar="BUNDLE", type=EXISTING_FILE)
@@ -26,6 +29,7 @@ config_option = click.option(
     help="The site file.",
 )
 timezone_option = click.option("--timezone", metavar="TZ", help="The site's zone, such as Africa/Nairobi.")
+country_option = click.option("--country", metavar="CODE", help="Whose public holidays apply, such as KE.")
 step_option = click.option(
     "--step", "--step-minutes", "step_minutes", type=click.Choice(STEPS_MINUTES), help="In minutes.  [default: 60]"
 )
@@ -41,21 +45,28 @@ def site_grid(site: SiteConfig | None, timezone: str | None, step_minutes: int |
     return site.grid
 
 
+def refuse_to_overwrite(out: Path, inputs: Iterable[Path]) -> None:
+    if out.exists() and any(out.samefile(path) for path in inputs):
+        raise AmpcastError(f"--out {out} would overwrite the history or another input; name another file")
+
+
 def read_and_tell(files: tuple[Path, ...], options: ReadOptions) -> "Records":
     from ampcast_trainer.history.reader import read_history
 
     records = read_history(files, options)
+    tell_notes(records)
+    return records
+
+
+def tell_notes(records: "Records") -> None:
     for note in records.notes:
         click.echo(f"Note: {note}", err=True)
-    return records
 
 
 def read_for_bundle(
     bundle: "Bundle", files: tuple[Path, ...], reading: ReadFlags, site: SiteConfig | None
 ) -> "Records":
     """The files on the bundle's grid, less the site's declared periods."""
-    from dataclasses import replace
-
     from ampcast_trainer.plan import plan_for
     from ampcast_trainer.sufficiency import without_declared
 

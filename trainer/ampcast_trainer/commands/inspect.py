@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from ampcast.errors import AmpcastError
+from ampcast.login import FILE
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.commands import common
 from ampcast_trainer.history.options import ReadFlags, history_options
@@ -17,7 +17,7 @@ from ampcast_trainer.history.options import ReadFlags, history_options
 @common.timezone_option
 @common.config_option
 @common.step_option
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="Write the clean table here.")
+@click.option("--out", type=FILE, help="Write the clean table here.")
 @history_options
 def inspect(
     files: tuple[Path, ...],
@@ -29,8 +29,8 @@ def inspect(
 ) -> None:
     """Say how history files are read, what is amiss in them, and whether they are enough to train on."""
     options = reading.options(common.site_grid(site, timezone, step_minutes), site)
-    if out and out.exists() and any(map(out.samefile, (*files, *reading.weather_paths))):
-        raise AmpcastError(f"--out {out} would overwrite a file that is being read; choose another name")
+    if out:
+        common.refuse_to_overwrite(out, (*files, *reading.weather_paths))
 
     from ampcast.clean_table import write_clean_table
     from ampcast_trainer.history.reader import read_history

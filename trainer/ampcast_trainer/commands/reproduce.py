@@ -8,8 +8,10 @@ from rich.console import Console
 from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
+from ampcast.login import FILE
 from ampcast.site.keys import suggest
 from ampcast_trainer.commands import common
+from ampcast_trainer.commands.planning import seed_option
 from ampcast_trainer.history.options import ReadFlags, history_options
 from ampcast_trainer.plan import parse_members
 from ampcast_trainer.reproduction.clock import grid_of_offsets
@@ -26,9 +28,9 @@ _FORMATS = {".json": as_json, ".csv": as_csv}
 @click.option("--feeder", metavar="ID", help="The feeder to forecast.  [default: the first]")
 @click.option("--models", default=",".join(MODELS), show_default=True, help="A comma list of the models to compare.")
 @click.option("--modes", type=click.IntRange(2, 12), help="VMD modes; the paper found 7.  [default: by k-means]")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed gives the same figures.")
+@seed_option
 @click.option("--effort", type=click.FloatRange(0.01, 1), default=1.0, help="1 is Table 1; 0.1 is a quick look.")
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="A .json or .csv file for the figures.")
+@click.option("--out", type=FILE, help="A .json or .csv file for the figures.")
 @history_options
 def reproduce(
     files: tuple[Path, ...],
@@ -69,8 +71,7 @@ def _check_out(out: Path, inputs: tuple[Path, ...]) -> None:
         raise AmpcastError(f"--out {out}: only the figures are written, never a model; end the name in .json or .csv")
     if not out.parent.is_dir():
         raise AmpcastError(f"--out {out}: there is no folder {out.parent}; make it first")
-    if out.exists() and any(out.samefile(path) for path in inputs):
-        raise AmpcastError(f"--out {out} would overwrite the history; choose another name")
+    common.refuse_to_overwrite(out, inputs)
 
 
 def _choose_feeder(wanted: str | None, feeders: list[str]) -> str:

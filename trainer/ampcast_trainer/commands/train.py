@@ -7,12 +7,11 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from ampcast.bundle.manifest import MEMBERS
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.commands import common
+from ampcast_trainer.commands.planning import Planner, plan_options
 from ampcast_trainer.history.options import ReadFlags, history_options
 from ampcast_trainer.past_weather import with_past_weather
-from ampcast_trainer.plan import TrainingPlan, parse_members, plan_for
 from ampcast_trainer.scores import member_table, score_table
 from ampcast_trainer.sufficiency import check_enough
 
@@ -23,18 +22,14 @@ from ampcast_trainer.sufficiency import check_enough
     "--out",
     "out_dir",
     required=True,
-    type=click.Path(file_okay=False, path_type=Path),
+    type=common.FOLDER,
     help="The folder for model.ampcast, report.html and metrics.json.",
 )
 @common.config_option
 @common.timezone_option
-@click.option("--country", metavar="CODE", help="Whose public holidays apply, such as KE.")
+@common.country_option
 @common.step_option
-@click.option("--models", default=",".join(MEMBERS), show_default=True, help="A comma list of the models to blend.")
-@click.option("--no-vmd", is_flag=True, help="Leave out the decomposition.")
-@click.option("--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed gives the same forecasts.")
-@click.option("--effort", type=click.FloatRange(0.01, 4), default=1.0, help="Scales the work; 0.1 is a quick trial.")
-@click.option("--tflite", is_flag=True, help="Export to TFLite as well as ONNX.")
+@plan_options
 @history_options
 def train(
     files: tuple[Path, ...],
@@ -43,16 +38,11 @@ def train(
     timezone: str | None,
     country: str | None,
     step_minutes: int | None,
-    models: str,
-    no_vmd: bool,
-    seed: int,
-    effort: float,
-    tflite: bool,
+    planner: Planner,
     reading: ReadFlags,
 ) -> None:
     """Fit the models to a site's history, validate them on its latest weeks, and write a bundle and a report."""
-    plan = plan_for(site) if site else TrainingPlan()
-    plan = replace(plan, members=parse_members(models), vmd=not no_vmd, seed=seed, effort=effort, tflite=tflite)
+    plan = planner(site)
     plan = replace(plan, country=country or plan.country)
     records = common.read_and_tell(files, reading.options(common.site_grid(site, timezone, step_minutes), site))
     check_enough(records.history)

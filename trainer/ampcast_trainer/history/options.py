@@ -12,6 +12,7 @@ import msgspec
 from ampcast.grid import Grid
 from ampcast.quantities import Unit
 from ampcast.site.history import DateOrder, DecimalMark, HistoryConfig, Sampling, Stamps, StatedUnit
+from ampcast_trainer.commands.ranges import NumberRange
 
 if TYPE_CHECKING:
     from ampcast.site.config import SiteConfig
@@ -79,10 +80,8 @@ _OPTIONS = (
     click.option(
         "--missing-value", "missing_values", type=float, multiple=True, help="A number that means no reading."
     ),
-    click.option(
-        "--voltage-kv", type=click.FloatRange(0, 1200, min_open=True), help="Line-to-line: turns power into amps."
-    ),
-    click.option("--power-factor", type=click.FloatRange(0, 1, min_open=True), help="Needed too for kW and MW."),
+    click.option("--voltage-kv", type=NumberRange(0, 1200, min_open=True), help="Line-to-line: turns power into amps."),
+    click.option("--power-factor", type=NumberRange(0, 1, min_open=True), help="Needed too for kW and MW."),
     click.option("--temperature-unit", type=_one_of("C", "F", "K"), help="Where the header states none."),
     click.option("--wind-unit", type=_one_of("m/s", "km/h", "mph", "kn"), help="Where the header states none."),
     click.option("--overlap", type=_one_of("first", "last"), help="Which value wins where two for one time disagree."),
