@@ -66,7 +66,7 @@ def shifted_clocks(history: History) -> list[ShiftedClock]:
     """Compares the phase of each column's daily wave with the sun's."""
     grid, found = history.grid, []
     for column, (earliest, latest) in _USUAL_PEAK_HOURS.items():
-        days = _by_day(history.weather.get(column, np.zeros(0)), grid.per_day)
+        days = whole_days(history.weather.get(column, np.zeros(0)), grid.per_day)
         whole = np.flatnonzero(~np.isnan(days).any(axis=1))
         if len(whole) < 3:
             continue
@@ -86,13 +86,14 @@ def _stretches(history: History, flags: Flags) -> list[Stretch]:
     return [Stretch(history.start_s + start, stop - start) for start, stop in edges.tolist()]
 
 
-def _by_day(values: Floats, per_day: int) -> Floats:
+def whole_days(values: Floats, per_day: int) -> Floats:
+    """`(day, interval)`, without a last day that is incomplete."""
     return values[: len(values) // per_day * per_day].reshape(-1, per_day)
 
 
 def _level_shifts(history: History, load: Floats) -> list[LevelShift]:
     """Steps in the daily mean that last some days, and that are sudden, unlike the seasons."""
-    days = _by_day(load, history.grid.per_day)
+    days = whole_days(load, history.grid.per_day)
     kept = np.flatnonzero(np.isnan(days).mean(axis=1) <= 0.5)
     if len(kept) < 14:
         return []

@@ -15,6 +15,7 @@ from ampcast.quantities import HORIZON_S, LOOKBACK_S
 from ampcast.series import Flags, Floats, History, Ints
 from ampcast.vmd import decompose
 from ampcast_trainer.evidence import Evidence
+from ampcast_trainer.history.findings import whole_days
 from ampcast_trainer.report.accuracy import correlation, local_times_s
 
 MISSING, DECLARED, TRIP, STUCK, SPIKE = "Missing", "Declared out", "No current", "Stuck meter", "Spike"
@@ -156,5 +157,5 @@ def _week_before(evidence: Evidence, feeder: str, cleaning: Cleaning, stop: int)
 
 def _daily_means(values: Floats, per_day: int) -> Floats:
     """NaN for a day that is under three quarters read, whose mean would show which hours were missing."""
-    days = values[: len(values) // per_day * per_day].reshape(-1, per_day)
+    days = whole_days(values, per_day)
     return np.where(np.isnan(days).mean(axis=1) <= 0.25, known_mean(days), np.nan)
