@@ -15,5 +15,6 @@ def keygen(out: Path, passphrase: bool) -> None:
     """Make a key for signing models. Keep KEY on the workstation; devices get the line in KEY.pub."""
     secret = click.prompt("Passphrase", hide_input=True, confirmation_prompt=True, err=True) if passphrase else None
     public = create_key(out, secret)
-    click.echo(f"Wrote {out} and {out}.pub (key {public.id}). To trust it, put this in the site file:\n")
-    click.echo(f'[updates]\ntrusted_keys = ["{public.line}"]')
+    click.echo(f"Wrote {out} and {out}.pub (key {public.id}).")
+    click.echo("To trust it, set this under [updates] in the device's site file, and restart the agent:\n")
+    click.echo(f'trusted_keys = ["{public.line}"]')
