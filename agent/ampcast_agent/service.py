@@ -13,9 +13,11 @@ from ampcast_agent.journal import log
 from ampcast_agent.lock import hold_state
 from ampcast_agent.store.database import Database
 from ampcast_agent.systemd import notify, watchdog_period_s
+from ampcast_agent.threads import in_thread
 from ampcast_agent.timing.clock import Clock, SystemClock
 
 _STALL_S = 60.0
+_FIRST_ASK_S, _SLOWEST_ASK_S = 10.0, 1800.0
 
 
 @contextlib.asynccontextmanager
@@ -47,11 +49,24 @@ async def serve(site: SiteConfig, model: Path | None) -> None:
     async with running_agent(site, clock, random.Random(), model) as agent:
         agent.spawn("poller", agent.poller.run())
         agent.spawn("ticks", _keep_ticking(agent))
+        agent.spawn("time service", _settle_doubts(agent, clock))
         notify("READY=1")
         log.info('site "%s": polling %d feeders every %g s', site.site.id, len(site.feeders), site.agent.poll_s)
         await stopping.wait()
         notify("STOPPING=1")
     log.info("stopped")
+
+
+async def _settle_doubts(agent: Agent, clock: SystemClock) -> None:
+    """Each question starts a system service, so it is put only in doubt, and ever more rarely."""
+    wait_s = _FIRST_ASK_S
+    while True:
+        await asyncio.sleep(wait_s)
+        if agent.timeline.trusted:
+            wait_s = _FIRST_ASK_S
+        else:
+            await in_thread(clock.ask_kernel)
+            wait_s = min(1.5 * wait_s, _SLOWEST_ASK_S)
 
 
 async def _keep_ticking(agent: Agent) -> None:

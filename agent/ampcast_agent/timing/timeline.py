@@ -54,7 +54,7 @@ class Timeline:
         self._had_service = bool(synchronized)
         self._held_from_s: float | None = None
         self._last_forward: Step | None = None
-        self._started_s = wall_s
+        self._unbroken_from_s = wall_s
         if mark and mark.boot_id == boot_id and mark.monotonic_s <= mono_s:
             self._had_service |= mark.synchronized
             self._offset_s = mark.time_s - mark.monotonic_s
@@ -108,12 +108,14 @@ class Timeline:
             return None
         if abs(by_s) <= STEP_S and self.guessed_from_s is None:
             return None
-        wrong_from_s = self.guessed_from_s or undone_from_s or (self._started_s if newly_synchronized else None)
+        wrong_from_s = self.guessed_from_s or undone_from_s or (self._unbroken_from_s if newly_synchronized else None)
         if by_s < -SMALL_STEP_S and not undone_from_s:
             # Whatever is filed under a time that has not come yet is wrong for certain.
             wrong_from_s = min(wrong_from_s or wall_s, wall_s)
         step = Step(self.now_s(mono_s), by_s, wrong_from_s)
         self._last_forward = step if by_s > SMALL_STEP_S and wrong_from_s is None else None
+        if abs(by_s) > SMALL_STEP_S:
+            self._unbroken_from_s = wall_s
         self._offset_s, self.guessed_from_s, self._held_from_s = self._wall_offset_s, None, None
         return step
 
