@@ -22,6 +22,7 @@ from ampcast_deploy.retrain.gathering import find_deployed, merged_records, pull
 from ampcast_deploy.retrain.staging import BUNDLE, products_in, stage
 from ampcast_trainer.commands.common import EXISTING_FILE, FOLDER, tell_notes
 from ampcast_trainer.commands.planning import Planner, plan_options
+from ampcast_trainer.commands.progress import tell_stage
 from ampcast_trainer.history.options import ReadFlags, history_options
 
 
@@ -65,7 +66,7 @@ def retrain(
     records = merged_records(site, pulled.history, files, reading, rival)
     tell_notes(records)
     with tempfile.TemporaryDirectory(prefix="ampcast-") as folder:
-        contest = run_contest(site, records, rival, planner(site), Path(folder), test_days, _show_stage)
+        contest = run_contest(site, records, rival, planner(site), Path(folder), test_days, tell_stage)
         if contest.comparison:
             Console().print(_table(contest.comparison))
         if not contest.decision.is_better:
@@ -75,10 +76,6 @@ def retrain(
     click.echo(f"Staged {out / BUNDLE}: {contest.decision.reason}")
     if signing_key:
         Ordering(signing_key, access).send(site, load_shipment(out / BUNDLE, site))
-
-
-def _show_stage(name: str, done: float) -> None:
-    click.echo(f"{done:4.0%} {name}", err=True)
 
 
 def _table(comparison: Comparison) -> Table:

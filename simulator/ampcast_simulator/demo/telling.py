@@ -1,10 +1,9 @@
 """All that the demo prints. It fits 80 columns, and reads the same without colour."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 from ampcast.grid import DAY_S, HOUR_S, Grid
@@ -15,6 +14,7 @@ from ampcast_simulator.demo import chart
 from ampcast_simulator.demo.findings import Findings, Overload
 from ampcast_simulator.demo.scenario import Scenario
 from ampcast_simulator.demo.transcript import Transcript
+from ampcast_trainer.commands.progress import progress_bar
 from ampcast_trainer.scores import score_table
 
 _WIDTH = 80
@@ -45,14 +45,8 @@ class Teller:
         self._console.print()
         self.say(text)
 
-    @contextlib.contextmanager
-    def progress(self) -> Iterator[Callable[[str, float], None]]:
-        """Gives a function that takes what is going on, and the share done. A file gets none of it."""
-        columns = (TextColumn("{task.description:<36}"), BarColumn(30), TimeElapsedColumn())
-        bar = Progress(*columns, console=self._console, transient=True, refresh_per_second=4)
-        task = bar.add_task("", total=1)
-        with bar if self._console.is_terminal else contextlib.nullcontext():
-            yield lambda doing, done: bar.update(task, description=doing, completed=done)
+    def progress(self) -> AbstractContextManager[Callable[[str, float], None]]:
+        return progress_bar(self._console)
 
     def when(self, time_s: float) -> str:
         return f"{self._grid.local(time_s):%a %H:%M}"

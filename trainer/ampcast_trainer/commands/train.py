@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.commands import common
 from ampcast_trainer.commands.planning import Planner, plan_options
+from ampcast_trainer.commands.progress import progress_bar, tell_stage
 from ampcast_trainer.history.options import ReadFlags, history_options
 from ampcast_trainer.past_weather import with_past_weather
 from ampcast_trainer.scores import member_table, score_table
@@ -51,16 +51,8 @@ def train(
     from ampcast_trainer.training import train_site  # torch takes seconds to load, so bad input is refused first
 
     status = Console(stderr=True)
-    columns = (TextColumn("{task.description:<36}"), BarColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=status, transient=True, disable=not status.is_terminal) as bar:
-        task = bar.add_task("", total=1)
-
-        def show(stage: str, done: float) -> None:
-            bar.update(task, description=stage, completed=done)
-            if not status.is_terminal:
-                status.print(f"{done:4.0%} {stage}", highlight=False)
-
-        outcome = train_site(records, plan, out_dir, show)
+    with progress_bar(status) as show:
+        outcome = train_site(records, plan, out_dir, show if status.is_terminal else tell_stage)
     since = records.history.grid.local(outcome.evidence.validation.from_s)
     if len(plan.members) > 1:
         Console().print(member_table(outcome.scores))
