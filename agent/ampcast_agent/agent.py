@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from ampcast_agent.sparkplug.node import SparkplugNode
 
 _LONGEST_STATUS_PERIOD_S = 300.0
+_LONGEST_REVIEW_GAP_S = 300.0
 _MOST_REPEATS = 2000
 """While a backlog drains, acknowledgements are committed this often, which bounds what a crash repeats."""
 _FAREWELL_S = 2.4
@@ -82,7 +83,7 @@ class Agent:
         self.host = AgentHost(site, db, self.publisher, self.children, self.rounds, self.now_s, self._model_changed)
         self.updater = Updater(site, site.agent.state_dir, self.host, self.now_s, clock.monotonic)
         self._monitor = Monitor(self, version("ampcast"))
-        self._status_due_s = -math.inf
+        self._status_due_s, self._review_due_s = -math.inf, math.inf
         self._running: dict[str, asyncio.Task[None]] = {}
 
     def start(self, model: Path | None) -> None:
@@ -125,6 +126,9 @@ class Agent:
         mono_s = self.clock.monotonic()
         if self.due_s <= 0 or self.recorder.first_polls_done:
             self._report(mono_s)
+        if mono_s >= self._review_due_s:
+            self._review_alerts(mono_s)
+            self._commit()
         if self.alerting.urgent and self.recorder.started:
             self.alerting.review(self.alerting.urgent, mono_s)
             self._commit()
@@ -186,12 +190,16 @@ class Agent:
         # Taken first, so that the readings which are about to go out do not count as a backlog.
         status = self._fresh_status()
         self.recorder.close(self.timeline.now_s(mono_s), mono_s)
-        # An alert waits for the first forecast, unless it is urgent: until then it could only say "unknown".
-        if self.forecast_s is not None or self.timeline.holding:
-            self.alerting.review(self.alerting.feeders, mono_s)
+        self._review_alerts(mono_s)
         self._commit()
         self._announce(status)
         self.wake.set()
+
+    def _review_alerts(self, mono_s: float) -> None:
+        self._review_due_s = mono_s + _LONGEST_REVIEW_GAP_S
+        # An alert waits for the first forecast, unless it is urgent: until then it could only say "unknown".
+        if self.forecast_s is not None or self.timeline.holding:
+            self.alerting.review(self.alerting.feeders, mono_s)
 
     def _emit(self, message: Published) -> None:
         self.publisher.queue(message)

@@ -79,7 +79,11 @@ def connect(client: Client, mqtt: MqttConfig, *, max_packet_bytes: int | None = 
             link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if not select.select([link], [], [], max(deadline_s - time.monotonic(), 0))[0]:
                 raise TimeoutError
-            client.loop_read()
+            try:
+                client.loop_read()
+            except Exception as error:
+                # paho 2.1 raises all sorts on a malformed packet.
+                raise BrokerError(f"what answers at {mqtt.url} is not MQTT {mqtt.version}; check the port") from error
         if not answers:
             raise ConnectionResetError
         if answers[0].is_failure:

@@ -1,3 +1,5 @@
+import socket
+import threading
 import time
 
 import pytest
@@ -93,3 +95,16 @@ def test_unsafe_or_malformed_addresses_are_refused(url, words):
 def test_a_report_span_must_hold_a_poll():
     with pytest.raises(ValueError, match="shorter than poll_s"):
         AgentConfig(poll_s=10, report_s=5)
+
+
+@pytest.mark.parametrize("reply", [b"HTTP/1.1 400 Bad Request\r\n" * 4, b"220 mail.example.org ESMTP\r\n" * 4])
+def test_a_port_that_speaks_another_protocol_is_a_broker_error(reply):
+    def answer():
+        with server.accept()[0] as link:
+            link.recv(999)
+            link.sendall(reply)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=answer, daemon=True).start()
+        with pytest.raises(BrokerError):
+            connected(MqttConfig(url=f"mqtt://127.0.0.1:{server.getsockname()[1]}"))

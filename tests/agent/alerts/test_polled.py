@@ -2,7 +2,7 @@
 
 from ampcast.site.config import load_site
 from ampcast_agent.stepping import stepped_agent
-from tests.support.agents import START_S, in_loop
+from tests.support.agents import START_S, epoch_s, in_loop
 
 
 @in_loop
@@ -17,3 +17,11 @@ async def test_an_overload_is_raised_while_the_direction_of_flow_cannot_be_read(
         await run.until(START_S + 180)
         alert = (await substation.heard(run, "/alert"))[-1]
     assert (alert["state"], alert["peak_a"], alert["doubtful"]) == ("overload", 512, True)
+
+
+@in_loop
+async def test_alerts_are_renewed_before_they_expire_however_long_a_report_span_is(substation):
+    async with substation.stepped(poll_s=100, report_s=3600) as run:
+        await run.until(START_S + 3500)
+        alert = (await substation.heard(run, "/alert"))[-1]
+        assert run.now_s - epoch_s(alert["issued_at"]) < 900
