@@ -8,7 +8,7 @@ import numpy as np
 
 from ampcast.bundle.manifest import FEATURES_VERSION, FORMAT_VERSION, FeederInfo, Manifest
 from ampcast.forecasting.cleaning import find_faults
-from ampcast.forecasting.outages import run_lengths
+from ampcast.forecasting.outages import time_dead
 from ampcast.forecasting.windows import WINDOW_H
 from ampcast.grid import HOUR_S
 from ampcast.quantities import HORIZON_S, LOOKBACK_S, WEATHER_COLUMNS
@@ -74,7 +74,6 @@ def _outages_h(history: History, signed: Mapping[str, bool]) -> tuple[float, ...
     """The lengths of the site's trips that ended, evenly thinned."""
     per_hour, lengths = history.grid.per_hour, []
     for name, load in history.load.items():
-        # A gap inside an outage does not end it.
-        trip = find_faults(load, per_hour, signed[name]).trip[~np.isnan(load)]
-        lengths += (run_lengths(trip)[:-1][trip[:-1] & ~trip[1:]] / per_hour).tolist()
+        dead, _ = time_dead(load, find_faults(load, per_hour, signed[name]).trip)
+        lengths += (dead[:-1][(dead[:-1] > 0) & (dead[1:] == 0)] / per_hour).tolist()
     return tuple(sorted(lengths)[:: len(lengths) // _MOST_OUTAGES + 1])

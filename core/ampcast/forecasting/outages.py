@@ -22,17 +22,27 @@ def run_lengths(flags: Flags) -> Ints:
     return position - np.maximum.accumulate(np.where(flags, 0, position))
 
 
+def time_dead(load: Floats, trip: Flags) -> tuple[Ints, Ints]:
+    """At each position, in steps: how long the feeder had been dead at its latest reading, and that reading's age.
+
+    A gap in the readings does not end an outage.
+    """
+    position = np.arange(len(load))
+    latest = np.maximum.accumulate(np.where(np.isnan(load), 0, position))
+    return run_lengths(trip[latest])[latest], position - latest
+
+
 def outage_chance(series: FeederSeries, origins: Ints, leads: int, outages_h: tuple[float, ...]) -> Floats:
     """`(origin, lead)`: the chance that the feeder carries no current."""
     per_hour, trip = series.per_hour, series.findings.trip
     if not trip.any():
         return np.zeros((len(origins), leads))
-    dead_h = run_lengths(trip) / per_hour
+    dead_h, unseen_h = (steps / per_hour for steps in time_dead(series.load, trip))
     # One long outage says little about how often the next will come.
     short = np.where(np.isnan(series.load), np.nan, trip & (dead_h <= 8))
     usual = np.nan_to_num(trailing_mean(short, WINDOW_H * per_hour))[origins - 1, None]
     so_far_h = np.minimum(dead_h[origins - 1, None], WINDOW_H)
-    until_h = so_far_h + np.arange(1, leads + 1) / per_hour
+    until_h = so_far_h + unseen_h[origins - 1, None] + np.arange(1, leads + 1) / per_hour
     recorded_h = np.sort(outages_h)
     as_long, longer = (len(recorded_h) - np.searchsorted(recorded_h, hours) for hours in (so_far_h, until_h))
     lasting = (longer + (so_far_h >= _LONG_OUTAGE_H) * so_far_h / until_h) / (as_long + 1) * (so_far_h > 0)

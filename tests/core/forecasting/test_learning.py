@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from ampcast.forecasting.learning import Learner, Start
-from ampcast.forecasting.outages import with_outages
+from ampcast.forecasting.outages import time_dead, with_outages
 from ampcast.forecasting.proposals import Proposals
 from ampcast.metrics import actual_ahead
 
@@ -48,3 +48,9 @@ def test_an_outage_takes_the_quantiles_below_its_chance():
     np.testing.assert_allclose(
         mixed[0], [[80, 90, 100, 110, 120], [0, 0, 96.875, 109.375, 117.5], [0, 0, 0, 100, 106.25]]
     )
+
+
+def test_a_gap_does_not_end_an_outage():
+    load = np.array([9, 0, np.nan, 0, np.nan, np.nan, 9, np.nan])
+    dead, unseen = time_dead(load, load == 0)
+    assert (dead.tolist(), unseen.tolist()) == ([0, 1, 1, 3, 3, 3, 0, 0], [0, 0, 1, 0, 1, 2, 0, 1])
