@@ -78,7 +78,7 @@ def event_figures(forecaster: Forecaster, history: History, feeder: str, cut_s: 
 def forecast_weather_figures(forecaster: Forecaster, history: History, feeder: str, usual: Backtest) -> Figures:
     """Every origin gets a weather forecast of its own, with the errors of a real one."""
     rng, state, rows = np.random.default_rng(0), None, []
-    origins_s = usual.origins_s[: 30 * 24].tolist()
+    origins_s = usual.origins_s[: 21 * 24].tolist()
     for origin_s in origins_s:
         seen = history.between(history.start_s, origin_s, origin_s + HORIZON_H * HOUR_S)
         ahead = np.array([seen.weather.get(name, np.zeros(HORIZON_H))[-HORIZON_H:] for name in WEATHER_COLUMNS])

@@ -8,46 +8,26 @@ before each day, and once of the month before the replay. Exits 1 unless both me
 """
 
 import argparse
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from rich.console import Console
 
-from ampcast.clean_table import write_clean_table
-from ampcast.quantities import QUANTILE_NAMES
 from ampcast_trainer.warning_scores import WarningScores, score_warnings, trailing_limits, warning_table
 from benchmarks.public_sets import PublicSet, read_sets
+from benchmarks.replays import replayed
 
 GOAL = 0.15
-
-
-def train_and_replay(data: PublicSet, run: Path) -> None:
-    history = data.history
-    run.mkdir(parents=True, exist_ok=True)
-    write_clean_table(run / "train.csv", history.between(history.start_s, data.cut_s))
-    place = ["--timezone", history.grid.timezone, *(["--country", data.country] if data.country else [])]
-    start = history.grid.local(data.cut_s).isoformat()
-    for words in (
-        ["train", run / "train.csv", *place, "--out", run / "model"],
-        ["backtest", run / "model/model.ampcast", data.path, "--from", start, "--out", run / "backtest.csv"],
-    ):
-        subprocess.run([sys.executable, "-m", "ampcast", *words], check=True, stdout=subprocess.DEVNULL)
 
 
 def score_set(data: PublicSet, run: Path) -> dict[str, dict[str, WarningScores]]:
     """By kind of limit, then by series."""
     history = data.history
     scores: dict[str, dict[str, WarningScores]] = {"moving": {}, "fixed": {}}
-    for feeder, rows in pd.read_csv(
-        run / "backtest.csv", usecols=["feeder", "origin", "lead", *QUANTILE_NAMES]
-    ).groupby("feeder"):
-        origins = pd.to_datetime(rows.loc[rows["lead"] == 1, "origin"], utc=True)
-        origins_s = origins.dt.as_unit("s").astype("int64").to_numpy()
-        quantiles = rows[list(QUANTILE_NAMES)].to_numpy().reshape(len(origins_s), -1, len(QUANTILE_NAMES))
+    origins_s = history.times_s[history.index(data.cut_s) :]
+    for feeder, quantiles in replayed(data, run).items():
         moving = trailing_limits(history, feeder)
         fixed = np.full(history.length, moving[history.index(origins_s[0])])
         for kind, limits in (("moving", moving), ("fixed", fixed)):
@@ -75,8 +55,6 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for data in read_sets(options.sets, options.only):
             run = (options.runs or Path(scratch)) / data.name
-            if not (run / "backtest.csv").exists():
-                train_and_replay(data, run)
             for kind, by_series in score_set(data, run).items():
                 scores.setdefault(kind, {}).update(by_series)
     met = [report(kind, by_series) for kind, by_series in scores.items()]

@@ -56,7 +56,8 @@ def _trusted_key(key_id: str, trusted_keys: Sequence[str]) -> PublicKey:
         if key.id == key_id:
             return key
     trusted = "is not among the device's trusted keys" if trusted_keys else "is not trusted: the device trusts no key"
-    raise Refusal("untrusted-key", f"the signing key {key_id!r} {trusted}; add KEY.pub to [updates] trusted_keys")
+    remedy = "add KEY.pub to [updates] trusted_keys and restart the agent"
+    raise Refusal("untrusted-key", f"the signing key {key_id!r} {trusted}; {remedy}")
 
 
 def check_order(
