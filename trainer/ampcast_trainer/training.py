@@ -21,7 +21,6 @@ from ampcast.grid import DAY_S, utc_time
 from ampcast.series import History
 from ampcast_export.bundling import assemble, write_bundle
 from ampcast_export.graphs import as_model, export_models
-from ampcast_export.tflite_graph import require_converter
 from ampcast_trainer.backtest import replay_feeder
 from ampcast_trainer.description import describe, with_scores, with_usable_weather
 from ampcast_trainer.ensemble import FIRST_WEIGHTS, Ensemble
@@ -54,8 +53,6 @@ class Outcome:
 
 def train_site(records: Records, plan: TrainingPlan, out_dir: Path, progress: Progress | None = None) -> Outcome:
     """Writes the bundle, `metrics.json` and `report.html`. The same records and plan give the same bundle."""
-    if plan.tflite:
-        require_converter()
     history = with_usable_weather(without_declared(records.history, plan.declared))
     check_enough(history)
     holidays = holiday_days(plan.country, history)

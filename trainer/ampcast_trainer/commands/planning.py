@@ -8,6 +8,7 @@ import click
 
 from ampcast.bundle.manifest import MEMBERS
 from ampcast.site.config import SiteConfig
+from ampcast_export.tflite_graph import require_converter
 from ampcast_trainer.commands.ranges import EFFORT
 from ampcast_trainer.plan import TrainingPlan, parse_members, plan_for
 
@@ -28,6 +29,8 @@ def plan_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--tflite", is_flag=True, help="Export to TFLite as well as ONNX.")
     @functools.wraps(command)
     def with_planner(models: str, no_vmd: bool, seed: int, effort: float, tflite: bool, **options: Any) -> None:
+        if tflite:
+            require_converter()
         chosen: dict[str, Any] = {
             "members": parse_members(models),
             "vmd": not no_vmd,
