@@ -9,14 +9,10 @@ import click
 from ampcast.bundle.manifest import MEMBERS
 from ampcast.site.config import SiteConfig
 from ampcast_export.tflite_graph import require_converter
-from ampcast_trainer.commands.ranges import EFFORT
+from ampcast_trainer.commands.ranges import EFFORT, seed_option
 from ampcast_trainer.plan import TrainingPlan, parse_members, plan_for
 
 Planner = Callable[[SiteConfig | None], TrainingPlan]
-
-seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed gives the same result."
-)
 
 
 def plan_options(command: Callable[..., None]) -> Callable[..., None]:

@@ -17,3 +17,7 @@ class NumberRange(click.FloatRange):
 
 
 EFFORT = NumberRange(0.01, 4)
+
+seed_option = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), default=0, help="The same seed gives the same result."
+)

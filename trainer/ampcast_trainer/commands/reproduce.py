@@ -11,7 +11,7 @@ from ampcast.grid import Grid
 from ampcast.login import FILE
 from ampcast.site.keys import suggest
 from ampcast_trainer.commands import common
-from ampcast_trainer.commands.planning import seed_option
+from ampcast_trainer.commands.ranges import seed_option
 from ampcast_trainer.history.options import ReadFlags, history_options
 from ampcast_trainer.plan import parse_members
 from ampcast_trainer.reproduction.clock import grid_of_offsets
