@@ -1,4 +1,4 @@
-"""The types of options that take a number."""
+"""Options that take a number."""
 
 import math
 from typing import Any
