@@ -10,7 +10,7 @@ from ampcast.errors import AmpcastError
 from ampcast.forecasting.forecaster import Forecaster
 from ampcast.metrics import actual_ahead, same_as_before
 from ampcast.quantities import CATCH_UP_S
-from ampcast.series import Floats, History, Ints
+from ampcast.series import Flags, Floats, History, Ints
 from ampcast_trainer.sufficiency import is_signed
 
 
@@ -25,7 +25,7 @@ class Backtest:
     members: Floats
     """`(origin, lead, member)`: each member's median."""
     reasons: list[tuple[str, ...]]
-    modelled: np.typing.NDArray[np.bool_]
+    modelled: Flags
     actual: Floats
     """`(origin, lead)`, as recorded."""
     yesterday: Floats
@@ -53,21 +53,18 @@ def replay_feeder(
     seen = history.only([feeder]).over(bundle.history.only([feeder]))
     # A bundle that has not seen the feeder cannot say whether it reverses, and only the past may tell.
     signed = feeder not in bundle.manifest.feeders and is_signed(seen.between(seen.start_s, from_s).load[feeder])
-    batches = forecaster.replay(history, feeder, first_s, last_s, signed=signed)
-    parts = [
-        (batch.origins_s, batch.quantiles, batch.proposals.medians, batch.proposals.modelled, batch)
-        for batch in batches
-        if batch.origins_s[-1] >= from_s
-    ]
-    skipped = (from_s - int(parts[0][0][0])) // grid.step_s
-    origins_s, quantiles, members, modelled = (
-        np.concatenate([part[at] for part in parts])[skipped:] for at in range(4)
-    )
-    reasons = [part[4].reasons(at) for part in parts for at in range(len(part[0]))][skipped:]
+    replayed = forecaster.replay(history, feeder, first_s, last_s, signed=signed)
+    batches = [batch for batch in replayed if batch.origins_s[-1] >= from_s]
+    skipped = (from_s - int(batches[0].origins_s[0])) // grid.step_s
+    origins_s = np.concatenate([batch.origins_s for batch in batches])[skipped:]
+    quantiles = np.concatenate([batch.quantiles for batch in batches])[skipped:]
+    members = np.concatenate([batch.proposals.medians for batch in batches])[skipped:]
+    modelled = np.concatenate([batch.proposals.modelled for batch in batches])[skipped:]
+    reasons = [batch.reasons(at) for batch in batches for at in range(len(batch.origins_s))][skipped:]
     origins, leads = (origins_s - seen.start_s) // grid.step_s, quantiles.shape[1]
     actual = actual_ahead(seen.load[feeder], origins, leads)
     yesterday = same_as_before(seen.load[feeder], origins, leads, grid.per_day)
-    return Backtest(feeder, origins_s, quantiles, members, reasons, modelled, actual, yesterday, parts[-1][4].state)
+    return Backtest(feeder, origins_s, quantiles, members, reasons, modelled, actual, yesterday, batches[-1].state)
 
 
 def _check_span(bundle: Bundle, from_s: int, last_s: int) -> None:
