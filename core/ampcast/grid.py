@@ -28,6 +28,11 @@ def utc_time(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
 
 
+def epoch_s(time: datetime, zone: ZoneInfo) -> float:
+    """A time that a user wrote, which is local unless it has an offset."""
+    return time.replace(tzinfo=time.tzinfo or zone).timestamp()
+
+
 @dataclass(frozen=True)
 class Grid:
     """Evenly spaced intervals that start on the site's local hour."""

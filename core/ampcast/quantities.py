@@ -2,7 +2,15 @@
 
 from typing import Literal
 
-WEATHER_COLUMNS = ("temperature_c", "humidity_pct", "wind_speed_ms", "irradiance_wm2")
+PLAUSIBLE_WEATHER = {
+    "temperature_c": (-70, 65),
+    "humidity_pct": (0, 105),
+    "wind_speed_ms": (0, 80),
+    "irradiance_wm2": (-20, 1600),
+}
+"""A value outside its range comes from a broken sensor or a wrong unit, and counts as missing."""
+
+WEATHER_COLUMNS = tuple(PLAUSIBLE_WEATHER)
 
 QUANTILE_LEVELS = (0.05, 0.1, 0.5, 0.9, 0.95)
 QUANTILE_NAMES = ("p05", "p10", "p50", "p90", "p95")

@@ -12,16 +12,15 @@ from ampcast.forecasting.calendar import Calendar, calendar_for
 from ampcast.forecasting.cleaning import Findings, find_faults
 from ampcast.forecasting.rolling import known_mean
 from ampcast.grid import HOUR_S
-from ampcast.quantities import HORIZON_S, WEATHER_COLUMNS
+from ampcast.quantities import HORIZON_S, PLAUSIBLE_WEATHER, WEATHER_COLUMNS
 from ampcast.series import Flags, Floats, History, Ints
 
 WINDOW_DAYS = 28
 WINDOW_H = WINDOW_DAYS * 24
 HORIZON_H = HORIZON_S // HOUR_S
 
-# Values outside these ranges come from a broken sensor or a wrong unit, and count as missing.
-_LARGEST_LOAD = 1e12
-_PLAUSIBLE_WEATHER = np.array([(-70, 65), (0, 105), (0, 80), (-20, 1600)])
+_LARGEST_LOAD = 1e12  # a larger reading is a fault, and counts as missing
+_PLAUSIBLE_WEATHER = np.array(list(PLAUSIBLE_WEATHER.values()))
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 
 from msgspec import Meta
 
+from ampcast.grid import epoch_s
 from ampcast.site.section import Positive, Section, Share
 
 Amps = Annotated[float, Meta(gt=0, le=100_000)]
@@ -80,7 +81,7 @@ class Limits:
 def declared_spans(periods: Iterable[Period], feeder: str, zone: ZoneInfo) -> list[tuple[float, float]]:
     """The start and end, in epoch seconds, of each period declared for this feeder."""
     return [
-        (_epoch_s(period.start, zone), _epoch_s(period.end, zone))
+        (epoch_s(period.start, zone), epoch_s(period.end, zone))
         for period in periods
         if not period.feeders or feeder in period.feeders
     ]
@@ -89,7 +90,3 @@ def declared_spans(periods: Iterable[Period], feeder: str, zone: ZoneInfo) -> li
 def is_declared(spans: Iterable[tuple[float, float]], start_s: float, end_s: float) -> bool:
     """Whether any of the time from `start_s` to `end_s` is declared."""
     return any(first_s < end_s and start_s < last_s for first_s, last_s in spans)
-
-
-def _epoch_s(time: datetime, zone: ZoneInfo) -> float:
-    return time.replace(tzinfo=time.tzinfo or zone).timestamp()

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from ampcast.bundle.archive import read_bundle
 from ampcast.errors import AmpcastError
-from ampcast.grid import Grid
+from ampcast.grid import Grid, epoch_s
 from ampcast.login import FILE
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.backtest import replay
@@ -74,4 +74,4 @@ def _parse_time_s(text: str, grid: Grid) -> int:
         time = datetime.fromisoformat(text.strip())
     except ValueError as error:
         raise AmpcastError(f'--from: "{text}" is not a time; write it as 2025-03-01 or 2025-03-01T06:00') from error
-    return math.ceil(time.replace(tzinfo=time.tzinfo or grid.zone).timestamp())
+    return math.ceil(epoch_s(time, grid.zone))
