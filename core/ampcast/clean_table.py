@@ -1,5 +1,6 @@
 """The clean table: one row for each interval, one column for each feeder and weather quantity."""
 
+import codecs
 import csv
 import math
 import re
@@ -7,6 +8,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from pathlib import Path
 
+from ampcast.durable import replacing
 from ampcast.quantities import WEATHER_COLUMNS, Unit
 from ampcast.series import History
 
@@ -44,15 +46,14 @@ def write_clean_table(path: Path, history: History, units: Mapping[str, Unit] | 
     """
     columns = {_header(feeder, (units or {}).get(feeder, "unknown")): load for feeder, load in history.load.items()}
     columns |= {name: history.weather[name] for name in WEATHER_COLUMNS if name in history.weather}
-    partial = path.with_name(f"{path.name}.partial")
-    with partial.open("w", encoding="utf-8", newline="") as file:
+    with replacing(path) as binary:
+        file = codecs.getwriter("utf-8")(binary)
         csv.writer(file, lineterminator="\n").writerow([TIME_COLUMN, *columns])
         for row, values in enumerate(
             zip_longest(*(values.tolist() for values in columns.values()), fillvalue=math.nan)
         ):
             start = history.grid.local(history.start_s + row * history.grid.step_s)
             file.write(f"{start.isoformat()},{','.join(map(repr, values)).replace('nan', '')}\n")
-    partial.replace(path)
 
 
 def _header(feeder: str, unit: Unit) -> str:

@@ -2,11 +2,11 @@
 
 import hashlib
 import os
-import tempfile
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from pathlib import Path
 
+from ampcast.durable import write_durably
 from ampcast.grid import DAY_S, HOUR_S, utc_time
 from ampcast.site.config import SiteConfig
 from ampcast.weather import open_meteo
@@ -60,9 +60,7 @@ def _archived_year(site: SiteConfig, year: int, needed_s: float, cache_dir: Path
     # A cache that cannot be written costs only another download.
     with suppress(OSError):
         cache_dir.mkdir(parents=True, exist_ok=True)
-        with tempfile.NamedTemporaryFile(dir=cache_dir, delete=False) as file:
-            file.write(body)
-        Path(file.name).replace(path)
+        write_durably(path, body)
     return curves
 
 
