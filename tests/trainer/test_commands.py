@@ -1,5 +1,6 @@
 import json
 import time
+from dataclasses import replace
 from datetime import datetime
 
 import numpy as np
@@ -74,6 +75,21 @@ def test_backtest_serves_a_feeder_that_the_bundle_has_not_seen(trained, tmp_path
     table = pl.read_csv(tmp_path / "out")
     assert set(table["reasons"][:4800]) == {"new_feeder"}
     assert (table["p50"] - table["actual"]).abs().mean() < 7
+
+
+def test_backtest_and_forecast_take_the_sign_from_the_site_file_as_the_agent_does(trained, tmp_path):
+    """The feeder's solar plant is connected after the model was trained."""
+    history = trained.history.only(["town"]).between(trained.until_s, trained.history.end_s)
+    write_clean_table(tmp_path / "later.csv", replace(history, load={"town": history.load["town"] - 200}))
+    site, inputs = tmp_path / "site.toml", [trained.bundle_path, tmp_path / "later.csv"]
+    for signed in (True, False):
+        site.write_text(
+            f'[site]\nid = "a"\ntimezone = "Africa/Nairobi"\n[[feeder]]\nid = "town"\nsigned = {json.dumps(signed)}'
+        )
+        assert ampcast("backtest", *inputs, "--config", site, "--out", tmp_path / "out").exit_code == 0
+        assert (pl.read_csv(tmp_path / "out")["p50"].min() < -20) == signed
+        points = json.loads(ampcast("forecast", *inputs, "--config", site).stdout)["points"]
+        assert (min(point["p50"] for point in points) < -20) == signed
 
 
 def test_backtest_scores_warnings_with_a_site_file(trained, tmp_path):

@@ -113,7 +113,7 @@ def _validate(history: History, manifest: Manifest, modules: Mapping[str, nn.Mod
         modules,
         backtests,
         {name: score(each, manifest.feeders[name].unit, manifest.members) for name, each in backtests.items()},
-        {name: forecaster.learned(name, each.state) for name, each in backtests.items()},
+        {name: forecaster.learned(name, each.latest.state) for name, each in backtests.items()},
     )
 
 

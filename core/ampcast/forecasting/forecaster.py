@@ -47,6 +47,9 @@ class Forecast:
 class Replay:
     """Forecasts from consecutive origins."""
 
+    feeder: str
+    step_s: int
+    model: str
     origins_s: Ints
     quantiles: Floats
     """`(origin, lead, quantile)`, NaN for an origin with no readings to go on."""
@@ -56,6 +59,14 @@ class Replay:
 
     def reasons(self, at: int) -> tuple[str, ...]:
         return tuple(reason for reason, holds in self.doubts.items() if holds[at])
+
+    @property
+    def latest(self) -> Forecast:
+        reasons = self.reasons(-1)
+        quantiles = None if "no_readings" in reasons else self.quantiles[-1]
+        model = self.model if self.proposals.modelled[-1] else None
+        origin_s = int(self.origins_s[-1])
+        return Forecast(self.feeder, origin_s, self.step_s, quantiles, model, grade(reasons), reasons, self.state)
 
 
 class Forecaster:
@@ -79,17 +90,14 @@ class Forecaster:
         self, history: History, feeder: str, origin_s: int, state: bytes | None = None, *, signed: bool = False
     ) -> Forecast:
         """The forecast from one origin. Origins missed since `state` are replayed first, up to three days of them."""
-        last_s = restore_state(self._learner(feeder), self._model_id, state)
-        if last_s is not None:
-            first_s = last_s + self.grid.step_s
+        learner, learned_s = self._restored(feeder, state)
+        if learned_s is not None:
+            first_s = learned_s + self.grid.step_s
         else:
             first_s = self.bundle.manifest.trained_until_s if self.bundle else origin_s
         first_s = min(max(first_s, origin_s - CATCH_UP_S), origin_s)
-        *_, replay = self.replay(history, feeder, first_s, origin_s, state, signed=signed)
-        reasons = replay.reasons(-1)
-        quantiles = None if "no_readings" in reasons else replay.quantiles[-1]
-        model = self._model_id if replay.proposals.modelled[-1] else None
-        return Forecast(feeder, origin_s, self.grid.step_s, quantiles, model, grade(reasons), reasons, replay.state)
+        *_, replay = self._replay(history, feeder, first_s, origin_s, signed, learner, learned_s)
+        return replay.latest
 
     def replay(
         self,
@@ -102,6 +110,22 @@ class Forecaster:
         signed: bool = False,
     ) -> Iterator[Replay]:
         """A forecast from every origin from `first_s` to `last_s`, a batch at a time."""
+        return self._replay(history, feeder, first_s, last_s, signed, *self._restored(feeder, state))
+
+    def learned(self, feeder: str, state: bytes) -> Start:
+        """The member weights and band widths in a state."""
+        return self._restored(feeder, state)[0].as_start()
+
+    def _replay(
+        self,
+        history: History,
+        feeder: str,
+        first_s: int,
+        last_s: int,
+        signed: bool,
+        learner: Learner,
+        learned_s: int | None,
+    ) -> Iterator[Replay]:
         step_s, manifest = self.grid.step_s, self.bundle.manifest if self.bundle else None
         known = manifest.feeders.get(feeder) if manifest else None
         signed = signed or bool(known and known.signed)
@@ -109,8 +133,6 @@ class Forecaster:
         series = FeederSeries.of(seen, feeder, signed, manifest.holidays if manifest else ())
         weather_used = np.isin(WEATHER_COLUMNS, manifest.weather if manifest else ())
         one_hot = np.array([name == feeder for name in (manifest.feeders if manifest else ())], np.float32)
-        learner = self._learner(feeder)
-        learned_s = restore_state(learner, self._model_id, state)
         if learned_s not in (first_s, first_s - step_s):
             learner.forget_waiting()
         every = np.arange(seen.index(first_s), seen.index(last_s) + 1)
@@ -135,13 +157,8 @@ class Forecaster:
                 **find_doubts(series, origins, windows, features, weather_used),
             }
             quantiles[unread] = np.nan
-            yield Replay(origins_s, quantiles, proposals, doubts, save_state(learner, self._model_id, origins_s[-1]))
-
-    def learned(self, feeder: str, state: bytes) -> Start:
-        """The member weights and band widths in a state."""
-        learner = self._learner(feeder)
-        restore_state(learner, self._model_id, state)
-        return learner.as_start()
+            state = save_state(learner, self._model_id, origins_s[-1])
+            yield Replay(feeder, step_s, self._model_id, origins_s, quantiles, proposals, doubts, state)
 
     @property
     def _model_id(self) -> str:
@@ -156,14 +173,19 @@ class Forecaster:
             seen = seen.over(self.bundle.history.only([feeder]).between(start_s, last_s, end_s))
         return seen.between(start_s, end_s)
 
-    def _learner(self, feeder: str) -> Learner:
+    def _restored(self, feeder: str, state: bytes | None) -> tuple[Learner, int | None]:
+        """The feeder's learner, and the last origin that it has learned from."""
+        learner = Learner(self._start(feeder), self.grid.per_hour)
+        return learner, restore_state(learner, self._model_id, state)
+
+    def _start(self, feeder: str) -> Start:
         per_hour = self.grid.per_hour
         if self.bundle is None:
-            return Learner(Start.untried(per_hour, [1]), per_hour)
+            return Start.untried(per_hour, [1])
         feeders, members = list(self.bundle.manifest.feeders), len(self._models)
         starts = self.bundle.array(START, (len(feeders) + 1, len(knot_leads(per_hour)), members + 4))
         start = starts[feeders.index(feeder) if feeder in feeders else -1]
-        return Learner(Start(start[:, :members], start[:, members:]), per_hour)
+        return Start(start[:, :members], start[:, members:])
 
 
 def _check_suits(bundle: Bundle, grid: Grid) -> None:

@@ -52,7 +52,7 @@ def backtest(
     records = common.read_for_bundle(bundle, files, reading, site)
     history = (with_past_weather(records, site) if bundle.manifest.weather else records).history
     scores, warnings = {}, {}
-    for number, each in enumerate(replay(bundle, history, from_s)):
+    for number, each in enumerate(replay(bundle, history, from_s, site=site)):
         feeder, unit = each.feeder, records.units[each.feeder]
         if out:
             with out.open("ab" if number else "wb") as file:

@@ -6,7 +6,6 @@ import click
 
 from ampcast.bundle.archive import read_bundle
 from ampcast.errors import AmpcastError
-from ampcast.forecasting.quality import grade
 from ampcast.messages.compose import forecast_message
 from ampcast.messages.envelope import encode
 from ampcast.site.config import SiteConfig
@@ -36,19 +35,19 @@ def forecast(bundle_path: Path, files: tuple[Path, ...], site: SiteConfig | None
             f"the history ends at {bundle.grid.local(history.end_s).isoformat()}, inside the model's training data; "
             "give a later history, or no file to forecast from the end of the training data"
         )
-    for each in replay(bundle, history, history.end_s, history.end_s):
-        reasons = each.reasons[-1]
+    for each in replay(bundle, history, history.end_s, history.end_s, site):
+        latest = each.latest
         message = forecast_message(
             site=site.site.id if site else "site",
             feeder=each.feeder,
             issued_s=history.end_s,
             origin_s=history.end_s,
             step_s=manifest.step_s,
-            quantiles=None if "no_readings" in reasons else each.quantiles[-1],
+            quantiles=latest.quantiles,
             unit=units[each.feeder],
-            model=manifest.id if each.modelled[-1] else None,
-            grade=grade(reasons),
-            reasons=reasons,
+            model=latest.model,
+            grade=latest.grade,
+            reasons=latest.reasons,
             limits=site.limits(each.feeder) if site else None,
         )
         click.echo(encode(message))
