@@ -1,6 +1,5 @@
 """The audit log: one JSON line for each change of model or configuration."""
 
-import logging
 import os
 from contextlib import suppress
 from datetime import datetime
@@ -9,14 +8,13 @@ from pathlib import Path
 import msgspec
 
 from ampcast.grid import utc_time
+from ampcast_agent.journal import log
 
 CHANGES = "audit"
 STRANGERS = "audit-refused"
 """Orders that were turned away have a log of their own, so that a flood of them cannot push a change out."""
 
 MAX_LOG_BYTES = 1_000_000
-
-log = logging.getLogger(__name__)
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -1,7 +1,6 @@
 """An order's way from the broker, or from a carried file, to its outcome."""
 
 import asyncio
-import logging
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
@@ -15,6 +14,7 @@ from ampcast.bundle.trust import MAX_ORDER_BYTES, Refusal
 from ampcast.durable import write_durably
 from ampcast.messages.control import ControlTopics, Outcome, Parcel, fingerprint
 from ampcast.site.config import SiteConfig
+from ampcast_agent.journal import log
 from ampcast_agent.updates import audit
 from ampcast_agent.updates.allowance import Allowance
 from ampcast_agent.updates.checks import Checks
@@ -27,8 +27,6 @@ MAX_CARRIED_BYTES = MAX_ORDER_BYTES + 1 + MAX_BUNDLE_BYTES
 MAX_TRIES = 3
 STALL_S = 60
 PROGRESS_S = 5
-
-log = logging.getLogger(__name__)
 
 
 class Orders:

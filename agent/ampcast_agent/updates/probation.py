@@ -1,7 +1,5 @@
 """Watching the active model, and returning to the previous one if it fails or is clearly worse."""
 
-import logging
-
 from msgspec.structs import replace
 
 from ampcast.bundle.trust import Refusal
@@ -9,14 +7,13 @@ from ampcast.errors import AmpcastError
 from ampcast.grid import DAY_S
 from ampcast.quantities import LOOKBACK_S
 from ampcast.site.config import SiteConfig
+from ampcast_agent.journal import log
 from ampcast_agent.updates.checks import Checks, Verdict
 from ampcast_agent.updates.host import Host
 from ampcast_agent.updates.shelf import Shelf
 from ampcast_agent.updates.slots import Model, Probation, model_path
 
 LONGEST_WINDOW_S = 21 * DAY_S
-
-log = logging.getLogger(__name__)
 
 
 class Watch:

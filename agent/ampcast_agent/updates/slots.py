@@ -5,7 +5,6 @@ the counter, so replacing that record is the whole switch.
 """
 
 import hashlib
-import logging
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +13,7 @@ import msgspec
 from ampcast.durable import sync_folder, write_durably
 from ampcast.errors import AmpcastError
 from ampcast.messages.control import Order, Outcome
+from ampcast_agent.journal import log
 from ampcast_agent.updates import audit
 
 FORMAT_VERSION = 1
@@ -23,8 +23,6 @@ CARRIED = "carried.signed"
 
 # The counter is all that stops a replay, so one bad block on the card must not erase it.
 _COPIES = ("slots.json", "slots.spare.json")
-
-log = logging.getLogger(__name__)
 
 
 class Model(msgspec.Struct, frozen=True, kw_only=True):

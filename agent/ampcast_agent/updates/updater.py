@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import logging
 import time
 from collections import deque
 from collections.abc import Callable
@@ -17,6 +16,7 @@ from ampcast.messages.control import ControlState, ControlTopics, PullRequest
 from ampcast.messages.envelope import encode
 from ampcast.messages.status import UpdateOutcome
 from ampcast.site.config import SiteConfig
+from ampcast_agent.journal import log
 from ampcast_agent.updates.allowance import Allowance
 from ampcast_agent.updates.checks import Checks
 from ampcast_agent.updates.host import Host
@@ -30,8 +30,6 @@ IDLE_S = 2
 RETRY_S = 15
 
 _SWITCHES = ("activated", "rolled_back", "withdrawn")
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
