@@ -9,8 +9,8 @@ import pytest
 from click.testing import CliRunner
 
 from ampcast.cli import main
-from ampcast_agent.backup import merge_slots
 from ampcast_agent.lock import hold_state
+from ampcast_agent.restore import merge_slots
 from ampcast_agent.store.database import Database
 from ampcast_agent.updates.slots import Model, Slots, model_path, read_slots, write_model, write_slots
 from tests.support.agents import HOUR_S, START_S, in_loop, write_site
@@ -36,6 +36,13 @@ def rezipped(path, changes):
     with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
+
+
+def spoil_last_entry(path, offset, value):
+    """Set a byte in the zip directory's entry for the database."""
+    content = bytearray(path.read_bytes())
+    content[content.rindex(b"PK\x01\x02") + offset] = value
+    path.write_bytes(content)
 
 
 @pytest.fixture
@@ -118,6 +125,9 @@ def test_the_counter_never_falls_and_a_later_push_stands(saved_slots, present, a
         (lambda path: rezipped(path, {"../escape": b""}), "it holds ../escape"),
         (lambda path: rezipped(path, {"audit.jsonl": bytes(5_000_000)}), "larger"),
         (lambda path: rezipped(path, {"backup.json": b'{"format_version":2}'}), "from a later ampcast"),
+        (lambda path: rezipped(path, {"backup.json": b'{"format_version":1,"site":"\xff"}'}), "not a whole"),
+        (lambda path: rezipped(path, {"backup.json": b'{"x":' + b"[" * 99_999}), "not a whole"),
+        (lambda path: spoil_last_entry(path, 8, 1), "encrypted"),
     ],
 )
 def test_a_bad_backup_gets_one_message_and_changes_nothing(saved, tmp_path, spoil, cause):
@@ -151,6 +161,9 @@ def test_a_backup_replaces_only_a_backup_and_can_go_to_a_pipe(saved, tmp_path):
     assert "is no backup" in ampcast("backup", old / "site.toml", old).output
     saved.write_bytes(ampcast("backup", "-", old).stdout_bytes)
     assert ampcast("restore", saved, small_site(tmp_path / "new")).exit_code == 0
+    unreadable = Path(shutil.copy(saved, tmp_path / "unreadable.zip"))
+    spoil_last_entry(unreadable, 6, 255)
+    assert "is no backup" in ampcast("backup", unreadable, old).output
     shutil.rmtree(old / "state")
     assert "nothing to save" in ampcast("backup", saved, old).output
     assert zipfile.is_zipfile(saved)

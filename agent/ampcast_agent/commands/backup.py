@@ -12,14 +12,14 @@ from ampcast.durable import sync_folder
 from ampcast.errors import AmpcastError
 from ampcast.login import FILE
 from ampcast.site.config import load_site
-from ampcast_agent.backup import is_backup, restore_backup, write_backup
-
-_config = click.option("--config", type=FILE, default="site.toml", show_default=True, help="The site file.")
+from ampcast_agent.backup import is_backup, write_backup
+from ampcast_agent.commands import config_option
+from ampcast_agent.restore import restore_backup
 
 
 @click.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, path_type=Path))
-@_config
+@config_option
 def backup(file: Path, config: Path) -> None:
     """Save the history, learning state, models, counter and audit log to FILE, or with - to standard output.
 
@@ -51,7 +51,7 @@ def backup(file: Path, config: Path) -> None:
 
 @click.command()
 @click.argument("file", type=FILE)
-@_config
+@config_option
 def restore(file: Path, config: Path) -> None:
     """Put the backup in FILE onto this device. What the device has recorded itself is kept.
 

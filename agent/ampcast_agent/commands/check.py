@@ -7,19 +7,14 @@ import click
 
 from ampcast.site.buses import parse_endpoint
 from ampcast.site.config import load_site
+from ampcast_agent.commands import config_option
 from ampcast_agent.commissioning.trials import try_broker, try_clock, try_devices, try_disk, try_weather
 
 _COLOURS = {"ok": None, "warn": "yellow", "FAIL": "red"}
 
 
 @click.command()
-@click.option(
-    "--config",
-    default="site.toml",
-    show_default=True,
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="The site file.",
-)
+@config_option
 def check(config: Path) -> None:
     """Try every breaker, the broker, the weather, the clock and the disk, and say what to fix.
 

@@ -11,7 +11,7 @@ from ampcast_agent.commissioning.interview import SCADA_WARNING, WEATHER_TERMS, 
 from ampcast_agent.commissioning.site_text import Draft, Keys, render
 
 # These stay text even where they look like numbers.
-_TEXT_KEYS = ("id", "column", "version", "username", "client_id")
+_TEXT_KEYS = ("id", "column", "version", "username", "client_id", "profile")
 
 
 @click.command()
@@ -97,5 +97,5 @@ def _keys(pair: str, option: str) -> Keys:
         return {key: text.split("+")}
     try:
         return {key: text if key in _TEXT_KEYS else tomllib.loads(f"value = {text}")["value"]}
-    except tomllib.TOMLDecodeError:
+    except (ValueError, RecursionError):
         return {key: text}

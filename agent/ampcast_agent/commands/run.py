@@ -6,14 +6,13 @@ from pathlib import Path
 import click
 
 from ampcast.site.config import load_site
+from ampcast_agent.commands import config_option
 from ampcast_agent.journal import log_to_stderr
 from ampcast_agent.service import serve
 
 
 @click.command()
-@click.option(
-    "--config", type=click.Path(path_type=Path), default="site.toml", show_default=True, help="The site file."
-)
+@config_option
 @click.option(
     "--model",
     type=click.Path(dir_okay=False, path_type=Path),

@@ -12,6 +12,7 @@ from ampcast.grid import utc_time
 from ampcast.messages.envelope import encode
 from ampcast.messages.status import StatusMessage
 from ampcast.site.config import SiteConfig, load_site
+from ampcast_agent.commands import config_option
 from ampcast_agent.lock import is_locked
 from ampcast_agent.status_file import read_status
 
@@ -19,9 +20,7 @@ _EXIT_CODES = {"ok": 0, "degraded": 1, "failed": 2, None: 2}
 
 
 @click.command()
-@click.option(
-    "--config", type=click.Path(path_type=Path), default="site.toml", show_default=True, help="The site file."
-)
+@config_option
 @click.option("--json", "as_json", is_flag=True, help="Print the status message, as the agent publishes it.")
 def status(config: Path, as_json: bool) -> None:
     """Show the agent's health, on the device.

@@ -67,6 +67,7 @@ def test_the_commented_examples_are_valid_once_taken_in(path):
         (("--set", "poll_s=1"), "does not start with a single table"),
         (("--feeder", "town"), "is not KEY=VALUE"),
         (("--feeder", "rating_a=4"), "`id` is missing"),
+        (("--feeder", "id=a,modbus=tcp://127.0.0.1,profile=[1]"), "[1]"),
     ],
 )
 def test_a_bad_script_writes_nothing(path, options, words):
