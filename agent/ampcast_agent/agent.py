@@ -64,7 +64,7 @@ class Agent:
         self.site, self.grid, self.db, self.clock, self._tasks = site, site.grid, db, clock, tasks
         self.wake = asyncio.Event()
         self._schedule = Schedule()
-        self._sparkplug: SparkplugNode | None = None
+        self.sparkplug: SparkplugNode | None = None
         self.forecast_s: float | None = None
         """When the last round ended."""
         self.status_period_s = min(site.agent.report_s, _LONGEST_STATUS_PERIOD_S)
@@ -90,8 +90,8 @@ class Agent:
         if self.site.sparkplug is not None:
             from ampcast_agent.sparkplug.node import SparkplugNode
 
-            self._sparkplug = SparkplugNode(self.site, self.now_s)
-            self._sparkplug.start()
+            self.sparkplug = SparkplugNode(self.site, self.now_s)
+            self.sparkplug.start()
         self.spawn("publisher", self.publisher.run())
         self.spawn("adoption", self._start_updates(model))
         self._announce(self.status())
@@ -162,8 +162,8 @@ class Agent:
             self._commit()
             farewell = self._monitor.status(online=False)
             write_status(self.site.agent.state_dir, Snapshot(self.clock.monotonic(), farewell))
-            if self._sparkplug:
-                self._sparkplug.stop()
+            if self.sparkplug:
+                self.sparkplug.stop()
             await self.children.close()
 
     def spawn(self, name: str, work: Coroutine[Any, Any, None]) -> None:
@@ -203,8 +203,8 @@ class Agent:
 
     def _emit(self, message: Published) -> None:
         self.publisher.queue(message)
-        if self._sparkplug:
-            self._sparkplug.offer(message)
+        if self.sparkplug:
+            self.sparkplug.offer(message)
 
     def _commit(self) -> None:
         save_note(self.db, "clock", self.timeline.mark(self.clock.monotonic()))
@@ -221,8 +221,8 @@ class Agent:
         self._status_due_s = mono_s + 1.2 * self.status_period_s
         self.publisher.announce(status)
         write_status(self.site.agent.state_dir, Snapshot(mono_s, status))
-        if self._sparkplug:
-            self._sparkplug.offer(status)
+        if self.sparkplug:
+            self.sparkplug.offer(status)
 
     def _check_clock(self, *, thoroughly: bool = False) -> None:
         timeline, trusted, state_dir = self.timeline, self.timeline.trusted, self.site.agent.state_dir
@@ -240,7 +240,8 @@ class Agent:
         if busy or not self.recorder.started or self.releasing or self.timeline.holding:
             return
         origin_s = self.grid.floor(self.recorder.open_from_s)
-        if due := self._schedule.take_due(origin_s, self.alerting.feeders, self.rounds.unread, self.recorder.latest):
+        unread = self.rounds.feeders_with("no_readings")
+        if due := self._schedule.take_due(origin_s, self.alerting.feeders, unread, self.recorder.latest):
             self.spawn("round", self._forecast(origin_s, due))
 
     async def _forecast(self, origin_s: int, present_a: dict[str, float | None]) -> None:
@@ -258,11 +259,11 @@ class Agent:
         try:
             await self.rounds.run(Round(origin_s, present_a, model, path, self.timeline.trusted, stale), emit)
             if self.updater.active == active:
-                self.updater.round_done(origin_s, self.rounds.failure if active else None)
+                self.updater.round_done(origin_s, self.rounds.failure_among(present_a) if active else None)
         except Exception as error:
             # Whatever goes wrong with a forecast, the readings must go on.
             log.exception("the forecast round failed")
-            self.rounds.failure = repr(error)
+            self.rounds.failures |= dict.fromkeys(present_a, repr(error))
         self.forecast_s = self.now_s()
         self._commit()
         self._status_due_s = min(self._status_due_s, self.clock.monotonic() + _SETTLE_S)
@@ -271,7 +272,7 @@ class Agent:
         was_stale = self.weather.is_stale(self.now_s())
         await self.weather.fetch(self.clock.monotonic(), self.now_s())
         self._commit()
-        if was_stale and not self.weather.is_stale(self.now_s()) and self.rounds.lacked_weather:
+        if was_stale and not self.weather.is_stale(self.now_s()) and self.rounds.feeders_with("stale_weather"):
             self._schedule.ask_again()
 
     async def _start_updates(self, model: Path | None) -> None:

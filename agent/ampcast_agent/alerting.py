@@ -36,11 +36,10 @@ class Alerting:
         }
 
     def observe(self, sample: Sample) -> None:
-        closed = None if sample.position is None else sample.position == "closed"
         mono_s, alerts = sample.monotonic_s, self.feeders[sample.feeder]
         # A limit holds in both directions, so a current of unknown sign can raise an overload, though not end one.
         phases_a = (sample.highest_a, None) if sample.quality == "no-direction" else sample.phases_a
-        if alerts.observe(mono_s, self._timeline.now_s(mono_s), phases_a, sample.load_a, closed):
+        if alerts.observe(mono_s, self._timeline.now_s(mono_s), phases_a, sample.load_a, sample.closed):
             self.urgent.add(sample.feeder)
 
     def adopt(self, forecast: ForecastMessage, mono_s: float) -> None:

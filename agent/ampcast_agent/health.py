@@ -20,6 +20,18 @@ _CONDITIONS = {
     "tripped": "the breaker is open",
     "stuck": "the meter is stuck at one value; check the device",
 }
+_MODEL_LACKS = {
+    "too_little_history": (
+        "forecasts come from a profile and not from the model, which lacks three days of readings from the last four "
+        "weeks; wait for them, or push a model trained on recent history"
+    ),
+    "new_feeder": "forecasts are degraded, since the model was trained on other feeders; retrain it",
+    "no_weather": (
+        "forecasts are degraded, since the model lacks weather that it was trained with; "
+        "name a provider that forecasts it in [weather], or retrain without it"
+    ),
+}
+"""Reasons that keep an active model from good forecasts, and that no other problem would reveal."""
 _SHORTEST_VALIDITY_S = 60
 
 
@@ -98,11 +110,13 @@ class Monitor:
             "database": self._salvage(),
             "buffer": self._drops(),
             "broker": agent.publisher.problem,
+            "Sparkplug": agent.sparkplug.problem if agent.sparkplug else None,
             "certificates": "; ".join(expiry_warnings(agent.publisher.certificates, now_s)),
             "clock": doubt and f"{doubt}; set the clock, or if it is right run: touch {vouch}",
             "weather": weather.error or ("the weather is over six hours old" if stale else None),
             "forecasts": failure and f"forecasting failed and fell back: {failure}",
             "updates": agent.updater.notice,
+            **(self._model_lacks() if agent.updater.active else {}),
         }
         for feeder, alerts in agent.alerting.feeders.items():
             sample, scale = agent.recorder.latest.get(feeder), agent.meters[feeder].doubt
@@ -114,6 +128,13 @@ class Monitor:
                     f"{scale.usual_a:.4g} A; check its CT ratio, profile and address, or retrain if the level is right"
                 )
         return {subject: problem for subject, problem in found.items() if problem}
+
+    def _model_lacks(self) -> dict[str, str]:
+        found = {}
+        for reason, text in _MODEL_LACKS.items():
+            if names := [f'"{feeder}"' for feeder in self._agent.rounds.feeders_with(reason)]:
+                found[f"forecasts with {reason}"] = f"feeder{'s' * (len(names) > 1)} {', '.join(names)}: {text}"
+        return found
 
     def _salvage(self) -> str | None:
         """The alarm stands, across restarts too, until someone has dealt with the damaged file."""

@@ -20,7 +20,6 @@ from ampcast_agent.threads import in_thread
 
 STALE_S = 6 * HOUR_S
 _FIRST_PAST_DAYS = 35
-_MOST_PAST_DAYS = 92
 _RETRY_S = 600.0
 
 
@@ -73,7 +72,7 @@ class WeatherKeeper:
         call = functools.partial(
             fetch_forecast,
             self._site,
-            past_days=min(max(missed_days, 2), _MOST_PAST_DAYS),
+            past_days=max(missed_days, 2),
             last_modified=last.last_modified if last else None,
         )
         self.due_s = mono_s + _RETRY_S
@@ -81,6 +80,9 @@ class WeatherKeeper:
             update = await in_thread(call)
         except AmpcastError as error:
             self._error, wait_s = str(error), getattr(error, "wait_s", _RETRY_S)
+        except Exception as error:
+            # Whatever a server sends, the readings must go on.
+            self._error, wait_s = f"the weather could not be read ({error!r}); check `url`", _RETRY_S
         else:
             self._error, self._fresh_s, wait_s = None, now_s, update.wait_s
             self._last = _Fetch(self._request, now_s, wait_s, update.last_modified)

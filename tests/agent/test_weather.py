@@ -24,8 +24,10 @@ async def test_weather_is_kept_across_a_restart_and_labelled_when_missing_or_sta
 
     async with substation.stepped(clock, trained.bundle_path, **options) as run:
         assert "no_weather" in await reasons_after(run, 900)
+        assert any("the model lacks weather" in problem for problem in run.agent.status().problems)
         weather_server.canned = None
         assert await reasons_after(run, 1800) == set()
+        assert run.agent.status().problems == ()
     weather_server.canned, requests = (503, {}, b""), len(weather_server.requests)
     async with substation.stepped(clock, **options) as run:
         assert await reasons_after(run, 900) == set()
@@ -48,3 +50,14 @@ async def test_a_station_on_the_bus_gives_each_interval_its_mean(substation, mod
         )
         assert run.agent.status().weather.age_s == 900
     assert substation.query("SELECT temperature_c FROM weather") == [(pytest.approx(1.5),), (pytest.approx(5.5),)]
+
+
+@in_loop
+async def test_readings_go_on_whatever_the_weather_service_sends(substation, weather_server):
+    far = "Mon, 01 Jan 99999999999999999999 00:00:00 GMT"
+    weather_server.canned = (200, {"Expires": far}, b"{}")
+    extra = f'[weather]\nprovider = "met-norway"\ncontact = "a@example.org"\nurl = "{weather_server.url}"'
+    async with substation.stepped(site={"latitude": 0.5, "longitude": 35.3}, extra=extra) as run:
+        await run.until(START_S + 1800)
+        assert "check `url`" in run.agent.status().weather.error
+        assert len(await substation.heard(run, "/reading")) == 3

@@ -185,5 +185,5 @@ def _recall(memory: bytes | None) -> _Memory:
     """Damaged memory must not stop the agent: an overload that still stands is picked up again."""
     try:
         return msgspec.json.decode(memory or b"{}", type=_Memory)
-    except msgspec.DecodeError:
+    except ValueError:
         return _Memory()

@@ -16,10 +16,15 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from ampcast.broker import Certificate, certificates, connect, make_client
 from ampcast.site.agent import MqttConfig
+from ampcast.site.config import SiteConfig
 from ampcast_agent.threads import in_thread
 
 MAX_INCOMING_BYTES = 256 * 1024
 _WINDOW = 20
+
+
+def agent_client_id(site: SiteConfig) -> str:
+    return site.mqtt.client_id or f"ampcast-{site.site.id}"
 
 
 class Connection:

@@ -13,7 +13,7 @@ from ampcast.messages.reading import ReadingMessage
 from ampcast.messages.status import Link, StatusMessage
 from ampcast.messages.topics import status_topic
 from ampcast.site.config import SiteConfig
-from ampcast_agent.delivery.connection import Connection
+from ampcast_agent.delivery.connection import Connection, agent_client_id
 from ampcast_agent.delivery.refusals import Outgoing, Refusals
 from ampcast_agent.delivery.sender import Sender
 from ampcast_agent.journal import log
@@ -139,7 +139,7 @@ class Publisher:
     async def _open(self, connection: Connection) -> None:
         site = self._site.site
         will = StatusMessage(site=site.id, online=False, issued_at=utc_time(int(self._now())), timezone=site.timezone)
-        await connection.open(self._site.mqtt.client_id or f"ampcast-{site.id}", topic_of(will), encode(will))
+        await connection.open(agent_client_id(self._site), topic_of(will), encode(will))
 
     async def _serve(self, connection: Connection) -> str:
         settings, timeout_s = self._site.agent, self._site.mqtt.timeout_s

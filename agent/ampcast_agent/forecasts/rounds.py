@@ -1,7 +1,7 @@
 """A round of forecasts: the history out of the store, through the child process, into messages."""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,14 +43,23 @@ class Rounds:
         self, site: SiteConfig, db: Database, meters: dict[str, Meter], children: Children, now: Callable[[], float]
     ) -> None:
         self.accuracy: dict[str, Accuracy] = {}
-        self.failure: str | None = None
-        """Why the last round had to do without the model, or without any forecast."""
-        self.unread: set[str] = set()
-        """Feeders whose last forecast was empty for want of a reading."""
-        self.lacked_weather = False
+        self.reasons: dict[str, tuple[str, ...]] = {}
+        """What speaks against each feeder's latest forecast."""
+        self.failures: dict[str, str | None] = {}
+        """Why it had to do without the model, or could not be made at all."""
         self._site, self._grid, self._db, self._meters = site, site.grid, db, meters
         self._children, self._now = children, now
-        self._model_is_down = False
+        self._model_crash: str | None = None
+
+    @property
+    def failure(self) -> str | None:
+        return self.failure_among(self.failures)
+
+    def failure_among(self, feeders: Iterable[str]) -> str | None:
+        return next(filter(None, map(self.failures.get, feeders)), None)
+
+    def feeders_with(self, reason: str) -> list[str]:
+        return [feeder for feeder, reasons in self.reasons.items() if reason in reasons]
 
     def left_out(self, feeder: str) -> list[tuple[float, float]]:
         """Spans that are neither learnt from nor scored."""
@@ -61,7 +70,7 @@ class Rounds:
         grid, origin_s = self._grid, plan.origin_s
         past = Window(grid, origin_s - LOOKBACK_S - CATCH_UP_S, origin_s)
         week = Window(grid, origin_s - HISTORY_SPAN_S, origin_s)
-        self._model_is_down, self.lacked_weather, failure = False, False, None
+        self._model_crash = None
         async with self._children.turn():
             starting = asyncio.create_task(self._start_child())
             try:
@@ -75,17 +84,16 @@ class Rounds:
             for feeder in plan.present_a:
                 (load,) = served[feeder]
                 past.blank_out(load, self.left_out(feeder))
-                answer, why = await self._forecast(self._job(plan, feeder, past, load, weather))
-                failure = failure or why
-                self.lacked_weather |= plan.weather_is_stale and answer.uses_weather
+                answer, self.failures[feeder] = await self._forecast(self._job(plan, feeder, past, load, weather))
                 self._keep(feeder, origin_s, answer)
-                emit(self._forecast_message(plan, feeder, answer, week, measured[feeder]))
+                message = self._forecast_message(plan, feeder, answer, week, measured[feeder])
+                self.reasons[feeder] = message.reasons
+                emit(message)
                 emit(self._history_message(feeder, week, measured[feeder], forecast[feeder]))
                 _, p10, _, p90, own_p50 = forecast[feeder]
                 self.accuracy.pop(feeder, None)
                 if accuracy := day_ahead_accuracy(load, p10, own_p50, p90, grid.per_day):
                     self.accuracy[feeder] = accuracy
-        self.failure = failure
         forget_old_forecasts(self._db, origin_s)
 
     async def _start_child(self) -> None:
@@ -123,8 +131,7 @@ class Rounds:
 
     async def _forecast(self, job: Job) -> tuple[Answer, str | None]:
         """The answer, and what went wrong on the way to it. A model that crashed or hung sits out the round."""
-        why = None
-        if not self._model_is_down:
+        if (why := self._model_crash) is None:
             answer = await self._ask(job)
             if (why := answer.error) is None:
                 return answer, None
@@ -139,19 +146,19 @@ class Rounds:
             child = await self._children.serving(_WORKER)
             frame = await child.ask(msgspec.msgpack.encode(job), self._site.agent.forecast_timeout_s)
         except ChildError as error:
-            self._model_is_down = True
+            self._model_crash = self._model_crash or str(error)
             return Answer(error=str(error))
         return msgspec.msgpack.decode(frame, type=Answer)
 
     def _keep(self, feeder: str, origin_s: int, answer: Answer) -> None:
         if answer.state is not None:
             save_note(self._db, f"learning/{feeder}", answer.state)
-        if answer.quantiles:
+        # A failing card keeps every write waiting in memory, and these only serve the accuracy figures.
+        if answer.quantiles and not self._db.problem:
             save_forecast(self._db, self._grid, feeder, origin_s, answer.quantiles, answer.model)
         if answer.scale_doubt != self._meters[feeder].doubt:
             self._meters[feeder].doubt = answer.scale_doubt
             save_meters(self._db, self._meters)
-        (self.unread.add if "no_readings" in answer.reasons else self.unread.discard)(feeder)
 
     def _forecast_message(
         self, plan: Round, feeder: str, answer: Answer, week: Window, measured: list[Column]

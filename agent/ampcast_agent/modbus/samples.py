@@ -6,9 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from ampcast.phases import join_phases
+from ampcast.quantities import PLAUSIBLE_WEATHER
 from ampcast.site.feeders import Feeder
 from ampcast.site.registers import Measurement, Point
-from ampcast.weather.series import PLAUSIBLE
 from ampcast_agent.modbus.blocks import Block, Words
 from ampcast_agent.modbus.decoding import decode_number, decode_status, is_misread
 
@@ -35,6 +35,10 @@ class Sample(Struct, frozen=True):
     position: BreakerPosition | None = None
     quality: SampleQuality = "good"
     problem: str | None = None
+
+    @property
+    def closed(self) -> bool | None:
+        return None if self.position is None else self.position == "closed"
 
 
 class WeatherSample(Struct, frozen=True):
@@ -100,7 +104,7 @@ def sample_weather(
     values, problem = {}, None
     for name, point in points.items():
         value, why = _measure(point, words, failures)
-        low, high = PLAUSIBLE[name]
+        low, high = PLAUSIBLE_WEATHER[name]
         if value is not None and low <= value <= high:
             values[name] = value
         elif problem is None:

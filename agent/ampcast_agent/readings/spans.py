@@ -26,7 +26,7 @@ class Tally(msgspec.Struct, array_like=True):
 
     def add(self, sample: Sample, *, stuck: bool) -> None:
         self.polls += 1
-        self.closed = None if sample.position is None else sample.position == "closed"
+        self.closed = sample.closed
         self.found_open += sample.position == "open"
         self.stuck, self.latest_phases_a = stuck, sample.phases_a
         if sample.load_a is not None:

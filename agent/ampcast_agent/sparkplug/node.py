@@ -1,7 +1,6 @@
 """The edge node's own connection to the broker. MQTT allows one will, and the agent's is taken."""
 
 import contextlib
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -14,10 +13,10 @@ from ampcast.errors import AmpcastError
 from ampcast.messages.catalogue import Published
 from ampcast.site.config import SiteConfig
 from ampcast.site.limits import SparkplugSettings
+from ampcast_agent.delivery.connection import agent_client_id
+from ampcast_agent.journal import log
 from ampcast_agent.sparkplug.payload import asks_for_rebirth
 from ampcast_agent.sparkplug.session import Packet, Session
-
-log = logging.getLogger(__name__)
 
 _TICK_S = 0.2
 _LONGEST_RETRY_S = 30.0
@@ -30,9 +29,10 @@ class SparkplugNode:
     """Only its own thread touches the connection. Nothing is kept for later: a birth carries the latest values."""
 
     def __init__(self, config: SiteConfig, now: Callable[[], float]) -> None:
+        self.problem: str | None = None
         settings = config.sparkplug or SparkplugSettings()
         self._mqtt, self._now = config.mqtt, now
-        self._client_id = f"{config.mqtt.client_id or f'ampcast-{config.site.id}'}-sparkplug"
+        self._client_id = f"{agent_client_id(config)}-sparkplug"
         self._bd_seq_path = config.agent.state_dir / "sparkplug-bdseq"
         self._session = Session(settings.group, settings.node or config.site.id, (each.id for each in config.feeders))
         self._lock = threading.Lock()
@@ -56,7 +56,7 @@ class SparkplugNode:
             self._thread.join(1.0)
 
     def _run(self) -> None:
-        bd_seq, retry_s, last_problem = self._next_bd_seq(), 1.0, None
+        bd_seq, retry_s = self._next_bd_seq(), 1.0
         while not self._stopping.is_set():
             try:
                 # A new client each time, since paho's own reconnection would repeat the old will.
@@ -64,15 +64,22 @@ class SparkplugNode:
                 client.will_set(*self._session.death(bd_seq, self._now()), qos=1, retain=False)
                 connect(client, self._mqtt, max_packet_bytes=_LARGEST_COMMAND_BYTES)
             except (AmpcastError, OSError) as error:
-                if str(error) != last_problem:
-                    log.warning("Sparkplug: %s", error)
-                last_problem, retry_s = str(error), min(2 * retry_s, _LONGEST_RETRY_S)
+                self.problem, retry_s = f"Sparkplug: {error}", min(2 * retry_s, _LONGEST_RETRY_S)
             else:
+                self.problem = None
                 log.info("Sparkplug: connected as %s", self._session.topic("NBIRTH"))
                 with contextlib.suppress(OSError):
                     self._bd_seq_path.write_text(str(bd_seq))
-                self._serve(client, bd_seq)
-                bd_seq, retry_s, last_problem = (bd_seq + 1) % 256, 1.0, None
+                why = "the link broke"
+                try:
+                    self._serve(client, bd_seq)
+                except Exception as error:
+                    # paho raises all sorts on a malformed packet, which must end the connection and not this thread.
+                    why = repr(error)
+                if link := client.socket():
+                    link.close()
+                self.problem, self._birth_due = f"Sparkplug: the connection to the broker was lost ({why})", True
+                bd_seq, retry_s = (bd_seq + 1) % 256, 1.0
             self._stopping.wait(retry_s)
 
     def _next_bd_seq(self) -> int:
@@ -100,8 +107,6 @@ class SparkplugNode:
             if is_stopping:
                 self._leave(client, bd_seq)
                 return
-        self._birth_due = True
-        log.warning("Sparkplug: the connection to the broker was lost")
 
     def _leave(self, client: Client, bd_seq: int) -> None:
         """A clean disconnection cancels the will, so it comes only after the death is acknowledged."""
@@ -111,8 +116,6 @@ class SparkplugNode:
             if death.is_published():
                 client.disconnect()
                 return
-        if link := client.socket():
-            link.close()
 
     def _on_command(self, client: Client, userdata: object, message: MQTTMessage) -> None:
         if len(message.payload) <= _LARGEST_COMMAND_BYTES and asks_for_rebirth(bytes(message.payload)):

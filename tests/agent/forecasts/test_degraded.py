@@ -9,10 +9,11 @@ from ampcast.grid import Grid
 from ampcast.messages.status import Accuracy
 from ampcast.site.config import load_site
 from ampcast_agent.forecasts.accuracy import retraining_reason
+from ampcast_agent.forecasts.rounds import Rounds
 from ampcast_agent.stepping import stepped_agent
 from ampcast_agent.timing.clock import SteppedClock
 from ampcast_simulator.devices import Device
-from tests.support.agents import DAY_S, HOUR_S, START_S, in_loop
+from tests.support.agents import DAY_S, HOUR_S, START_S, Substation, in_loop
 from tests.support.updates import TRAINED_UNTIL_S, made_load, make_bundle
 
 
@@ -81,6 +82,52 @@ async def test_a_feeder_that_was_unread_on_start_is_forecast_as_soon_as_it_is_re
         await run.until(START_S + 300)
         forecasts = await substation.heard(run, "/forecast")
     assert [len(each["points"]) for each in forecasts] == [0, 48]
+
+
+@in_loop
+async def test_a_round_that_fails_for_a_newly_read_feeder_waits_for_the_next_interval(substation, monkeypatch):
+    tries = []
+
+    async def fail(rounds, plan, emit):
+        tries.append(plan.origin_s)
+        if len(tries) < 9:
+            raise MemoryError
+        rounds.reasons.clear()
+
+    substation.set_amps(None)
+    async with substation.stepped() as run:
+        await run.step()
+        monkeypatch.setattr(Rounds, "run", fail)
+        substation.set_amps(80)
+        await run.until(START_S + HOUR_S)
+        assert run.agent.status().forecast_error == "MemoryError()"
+    assert tries == [START_S, START_S + HOUR_S]
+
+
+@in_loop
+async def test_health_says_when_an_old_model_has_too_little_to_forecast_from(substation, model, caplog):
+    caplog.set_level("INFO", "ampcast")
+    start_s = TRAINED_UNTIL_S + 300 * DAY_S
+    async with substation.stepped(start_s, model, timezone="UTC") as run:
+        await run.step()
+        status = run.agent.status()
+        assert (await latest(substation, run))["quality"] == "fallback"
+        assert (status.health, len(status.problems)) == ("degraded", 1)
+        assert status.problems[0].startswith('feeder "town": forecasts come from a profile and not from the model')
+        await run.until(start_s + 73 * HOUR_S, usual_load(substation))
+        assert (await latest(substation, run))["model"] == status.model
+        assert run.agent.status().health == "ok"
+    assert f"model {status.model} is active, by --model" in caplog.text
+
+
+@in_loop
+async def test_health_names_the_feeder_that_the_model_has_not_seen(tmp_path, modbus, broker, model):
+    substation = Substation(tmp_path, modbus, broker, feeders=("town", "quarry"))
+    async with substation.stepped(TRAINED_UNTIL_S, model, timezone="UTC") as run:
+        await run.until(TRAINED_UNTIL_S + 900, usual_load(substation))
+        problems = run.agent.status().problems
+    assert [problem.partition(":")[0] for problem in problems] == ['feeder "quarry"'] * 2
+    assert "trained on other feeders" in problems[1]
 
 
 @in_loop

@@ -5,11 +5,13 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from paho.mqtt.client import Client
 
 from ampcast.grid import utc_time
 from ampcast.site.config import parse_site
 from ampcast_agent.sparkplug.node import SparkplugNode
 from ampcast_agent.sparkplug.payload import asks_for_rebirth
+from tests.support.agents import in_loop
 from tests.support.messages import MIDNIGHT_S, a_forecast, a_reading, a_status, an_alert
 from tests.support.mosquitto import wait_until
 
@@ -128,6 +130,27 @@ def test_each_connection_has_its_own_will_even_across_a_kill(start_node, host, b
         (each["verb"], each["values"]["bdSeq"]) for each in pysparkplug.decode(host.received) if not each["device"]
     ]
     assert [lives[0], *lives[-3:]] == [("NBIRTH", 0), ("NBIRTH", 1), ("NDEATH", 1), ("NBIRTH", 2)]
+
+
+def test_an_unreadable_packet_ends_the_connection_and_not_the_node(start_node, host, monkeypatch):
+    def choke(client, timeout):
+        monkeypatch.undo()
+        raise IndexError
+
+    node = start_node()
+    monkeypatch.setattr(Client, "loop", choke)
+    seen(host, "NDEATH", 1)
+    seen(host, "DBIRTH", 4)
+    assert node.problem is None
+
+
+@in_loop
+async def test_a_node_with_no_connection_shows_in_the_agents_health(substation):
+    substation.broker.stop()
+    async with substation.stepped(extra="[sparkplug]") as run:
+        wait_until(lambda: run.agent.sparkplug.problem)
+        await run.step()
+        assert any(problem.startswith("Sparkplug: nothing listens") for problem in run.agent.status().problems)
 
 
 @given(st.binary(max_size=60))
