@@ -11,6 +11,7 @@ from ampcast.bundle.trust import MAX_COUNTER_LEAP
 from ampcast.durable import write_durably
 
 KEPT_BUNDLES = 5
+_NAMED_BY_ID = f"{'[0-9a-f]' * 12}.ampcast"
 
 
 def site_folder(site_id: str) -> Path:
@@ -39,11 +40,11 @@ def remember_counter(site_id: str, counter: int) -> None:
 
 
 def keep_bundle(folder: Path, model: str, data: bytes, *in_use: str | None) -> Path:
-    """File the bundle under its id. Of the others, the newest and those in use stay."""
+    """File the bundle under its id. Of the others so filed, the newest and those in use stay."""
     folder.mkdir(parents=True, exist_ok=True)
     path = folder / f"{model}.ampcast"
     write_durably(path, data)
-    newest_first = sorted(folder.glob("*.ampcast"), key=lambda each: each.stat().st_mtime, reverse=True)
+    newest_first = sorted(folder.glob(_NAMED_BY_ID), key=lambda each: each.stat().st_mtime, reverse=True)
     for old in newest_first[KEPT_BUNDLES:]:
         if old.stem not in (model, *in_use):
             old.unlink(missing_ok=True)

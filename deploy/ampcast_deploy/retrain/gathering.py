@@ -38,7 +38,8 @@ def pull_and_keep(site: SiteConfig, access: Access, out_dir: Path) -> Pulled:
     if any(np.isfinite(load).any() for load in history.load.values()):
         out_dir.mkdir(parents=True, exist_ok=True)
         write_clean_table(path, history, dict.fromkeys(history.load, "A"))
-    return replace(pulled, history=history)
+    # The file also keeps the feeders that have left the site since.
+    return replace(pulled, history=history.only(pulled.history.load))
 
 
 def _read_pulled(path: Path, grid: Grid) -> History:

@@ -33,19 +33,23 @@ def test_pull_gives_what_the_meters_read_across_pages_and_gaps(desk, broker, mod
             await run.until(TRAINED_UNTIL_S + 30 * HOUR_S, set_currents)
             await run.delivered()
             second_day = f"{pd.Timestamp(TRAINED_UNTIL_S + 24 * HOUR_S, unit='s'):%Y-%m-%d}"
-            return [await asyncio.to_thread(pull, *each) for each in (["all.csv"], ["late.csv", "--from", second_day])]
+            pulls = (["all.csv"], ["late.csv", "--from", second_day], ["all.csv", "--from", second_day])
+            return [await asyncio.to_thread(pull, *each) for each in pulls]
 
-    table, late = asyncio.run(record_and_pull())
+    table, late, again = asyncio.run(record_and_pull())
     assert list(table) == ["timestamp", "town", "mill"]
     assert [time.timestamp() for time in table.timestamp] == [TRAINED_UNTIL_S + hour * HOUR_S for hour in range(30)]
     np.testing.assert_allclose(table.town, town_a, atol=0.006)
     assert (table.mill == 0).all()
+    assert again.equals(table)
     assert late.equals(table[24:].reset_index(drop=True))
 
 
 def test_kept_history_outlives_the_device_but_not_the_agents_word_against_it(desk, broker, meters):
     desk.write_site(broker.url, meters, agent="poll_s = 900\nreport_s = 900")
-    write_clean_table(desk.folder / "pulled.csv", made_history(TRAINED_UNTIL_S - DAY_S, 1), dict.fromkeys(FEEDERS, "A"))
+    earlier = made_history(TRAINED_UNTIL_S - DAY_S, 1)
+    earlier.load["retired"] = made_load(earlier.start_s, 24, "retired")
+    write_clean_table(desk.folder / "pulled.csv", earlier, dict.fromkeys(earlier.load, "A"))
 
     async def record_and_pull():
         async with stepped_agent(desk.site, TRAINED_UNTIL_S) as run:
@@ -55,6 +59,7 @@ def test_kept_history_outlives_the_device_but_not_the_agents_word_against_it(des
             return await asyncio.to_thread(pull_and_keep, desk.site, Access(), desk.folder)
 
     load = asyncio.run(record_and_pull()).history.load
+    assert tuple(load) == FEEDERS and "retired" in (desk.folder / "pulled.csv").read_text()
     np.testing.assert_array_equal(load["town"], [*made_load(TRAINED_UNTIL_S - DAY_S, 22), *[np.nan] * 3, 150])
     np.testing.assert_array_equal(load["mill"], [*made_load(TRAINED_UNTIL_S - DAY_S, 24, "mill"), 150, 150])
 

@@ -1,0 +1,93 @@
+"""The file that `pull` writes. It may hold years that the device does not, so it is only ever added to."""
+
+import csv
+import math
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+
+from ampcast.clean_table import TIME_COLUMN, parse_header, suffix_unit, write_clean_table
+from ampcast.errors import AmpcastError
+from ampcast.grid import Grid
+from ampcast.quantities import WEATHER_COLUMNS, Unit
+from ampcast.series import History
+from ampcast_deploy.control.pulling import MAX_SPAN_S
+
+
+@dataclass(frozen=True)
+class Table:
+    history: History
+    units: dict[str, Unit]
+
+
+def add_to_file(path: Path, pulled: History, unstated_unit: Unit) -> History:
+    """Fill the file's empty cells and extend it, and return all that it then holds.
+
+    `unstated_unit` is what the site file takes a column for if its header names no unit.
+    """
+    # Bare, these headers would be read back as power.
+    units: dict[str, Unit] = {feeder: "A" for feeder in pulled.load if not _is_amps(suffix_unit(feeder), unstated_unit)}
+    history = pulled
+    if path.is_file():
+        try:
+            if held := _read(path, pulled):
+                _check_feeders(held, pulled, unstated_unit)
+                history, units = held.history.over(pulled), units | held.units
+        except (ValueError, csv.Error) as error:
+            raise AmpcastError(
+                f"{path} is left as it is, since this pull cannot be added to it ({error}); name another file for --out"
+            ) from error
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_clean_table(path, history, units)
+    return history
+
+
+def _is_amps(unit: Unit, unstated_unit: Unit) -> bool:
+    return (unstated_unit if unit == "unknown" else unit) == "A"
+
+
+def _check_feeders(held: Table, pulled: History, unstated_unit: Unit) -> None:
+    shared = [feeder for feeder in pulled.load if feeder in held.units]
+    if not shared:
+        raise ValueError("it has none of this site's feeders")
+    for feeder in shared:
+        if not _is_amps(held.units[feeder], unstated_unit):
+            raise ValueError(f'"{feeder}" is not in amps there; if it is, write its header as "{feeder} [A]"')
+
+
+def _read(path: Path, pulled: History) -> Table | None:
+    """None if it has no rows. Raises ValueError for anything that writing it again would change."""
+    grid = pulled.grid
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        rows = filter(None, csv.reader(file))
+        time_header, *headers = next(rows, [TIME_COLUMN])
+        units = dict(map(parse_header, headers))
+        if time_header != TIME_COLUMN or len(units) < len(headers):
+            raise ValueError(f'it is not a clean table, which has "{TIME_COLUMN}" first and each column once')
+        numbers = [_numbers(row, len(headers), grid) for row in rows]
+    if not numbers:
+        return None
+    columns = np.array(numbers).T
+    times_s, values = columns[0], columns[1:]
+    if len(times_s) > 1 and np.diff(times_s).min() != grid.step_s:
+        raise ValueError(f"its rows do not follow each other in the site's steps of {grid.step_s // 60} minutes")
+    if max(times_s[-1], pulled.end_s) - min(times_s[0], pulled.start_s) > MAX_SPAN_S:
+        raise ValueError("its times lie decades from the device's")
+    places = ((times_s - times_s[0]) // grid.step_s).astype(int)
+    cells = np.full((len(headers), places[-1] + 1), np.nan)
+    cells[:, places] = values
+    load = dict(zip(units, cells, strict=True))
+    weather = {name: load.pop(name) for name in WEATHER_COLUMNS if name in load}
+    return Table(History(grid, int(times_s[0]), load, weather), units)
+
+
+def _numbers(row: list[str], width: int, grid: Grid) -> list[float]:
+    """The time, and then the values."""
+    start = datetime.fromisoformat(row[0])
+    if start.tzinfo is None or grid.floor(start.timestamp()) != start.timestamp():
+        raise ValueError(f"{row[0]} is not the start of one of the site's intervals, with its offset")
+    if len(row) != 1 + width:
+        raise ValueError(f"the row of {row[0]} does not have one cell for each column")
+    return [start.timestamp(), *(float(cell) if cell else math.nan for cell in row[1:])]
