@@ -198,6 +198,15 @@ def test_an_edit_on_the_device_is_not_undone_unasked(device, desk, database):
     install(make_kit(desk / "site.toml"), device)
 
 
+def test_a_site_file_that_was_there_before_any_install_is_not_replaced_unasked(device, desk):
+    device.layout.config.mkdir(parents=True)
+    device.layout.site_file.write_text("# commissioned by hand\n")
+    with pytest.raises(AmpcastError, match="written on the device"):
+        install(make_kit(site_file(desk)), device)
+    assert device.layout.site_file.read_text() == "# commissioned by hand\n"
+    install(make_kit(site_file(desk)), device, force=True)
+
+
 def test_a_secret_may_live_on_the_device_alone(device, desk):
     kit = make_kit(site_file(desk, mqtt=LOGIN | {"password_file": "/etc/made-here/key"}))
     with pytest.raises(AmpcastError, match="/etc/made-here/key, which neither"):

@@ -81,17 +81,16 @@ def _credential(kit: Kit, layout: Layout, name: str) -> bytes:
 
 def check_same_site(contents: Contents, layout: Layout) -> None:
     """Guard against the wrong host, and against undoing what someone did on the device."""
-    if (receipt := read_receipt(layout)) is None:
-        return
-    if receipt.site_id != contents.site_id:
+    receipt = read_receipt(layout)
+    if receipt and receipt.site_id != contents.site_id:
         raise AmpcastError(
             f'this device holds the data of site "{receipt.site_id}", and the site file is for "{contents.site_id}"; '
             "check the host. To rename the site add --force; to reuse the device, --uninstall --purge first"
         )
-    known = (receipt.site_sha256, contents.hashes[SITE_FILE])
+    known = (receipt and receipt.site_sha256, contents.hashes[SITE_FILE])
     if layout.site_file.exists() and sha256_of(layout.site_file.read_bytes()) not in known:
         raise AmpcastError(
-            f"{layout.site_file} was edited on the device, and this would undo that; "
+            f"{layout.site_file} was {'edited' if receipt else 'written'} on the device, and this would undo that; "
             "fetch it and install from it, or add --force to replace it"
         )
 
