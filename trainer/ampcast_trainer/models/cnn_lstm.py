@@ -6,27 +6,16 @@ from torch import Tensor, nn
 from ampcast.quantities import QUANTILE_LEVELS
 from ampcast_trainer.examples import Examples
 
-
-class Convolutions(nn.Sequential):
-    """Two Conv1D layers of kernel 3, each with ReLU and pooling. `(batch, channel, time)` in and out."""
-
-    def __init__(self, channels: int, filters: int, pools: tuple[int, int] = (2, 3)) -> None:
-        super().__init__(
-            nn.Conv1d(channels, filters, 3, padding=1),
-            nn.ReLU(),
-            nn.AvgPool1d(pools[0]),
-            nn.Conv1d(filters, filters, 3, padding=1),
-            nn.ReLU(),
-            nn.AvgPool1d(pools[1]),
-        )
+Convolutions = nn.Sequential
+"""`(batch, channel, time)` in and out."""
 
 
 class Encoder(nn.Module):
     """`(batch, channel, time)` to the LSTM's last state."""
 
-    def __init__(self, channels: int, filters: int, units: int, pools: tuple[int, int] = (2, 3)) -> None:
+    def __init__(self, convolutions: Convolutions, filters: int, units: int) -> None:
         super().__init__()
-        self.convolutions = Convolutions(channels, filters, pools)
+        self.convolutions = convolutions
         self.lstm = nn.LSTM(filters, units, batch_first=True)
 
     def forward(self, sequence: Tensor) -> Tensor:
@@ -49,7 +38,15 @@ class CnnLstm(nn.Module):
 
     def __init__(self, departures: int, conditions: int, channels: int, feeders: int = 1) -> None:
         super().__init__()
-        self.encoder = Encoder(channels, self.FILTERS, self.UNITS)
+        convolutions = Convolutions(
+            nn.Conv1d(channels, self.FILTERS, 3, padding=1),
+            nn.ReLU(),
+            nn.AvgPool1d(2),
+            nn.Conv1d(self.FILTERS, self.FILTERS, 3, padding=1),
+            nn.ReLU(),
+            nn.AvgPool1d(3),
+        )
+        self.encoder = Encoder(convolutions, self.FILTERS, self.UNITS)
         self.from_state = nn.Linear(self.UNITS, self.WIDTH, bias=False)
         self.from_row = nn.Linear(departures + conditions, self.WIDTH)
         self.from_feeder = nn.Parameter(torch.zeros(feeders, self.WIDTH))

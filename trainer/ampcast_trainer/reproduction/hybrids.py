@@ -8,7 +8,7 @@ import xgboost
 from torch import Tensor, nn
 
 from ampcast.series import Floats
-from ampcast_trainer.models.cnn_lstm import Encoder
+from ampcast_trainer.models.cnn_lstm import Convolutions, Encoder
 from ampcast_trainer.models.searches import genetic, particle_swarm
 from ampcast_trainer.models.sugeno import Search, fit_premises, rule_design
 from ampcast_trainer.reproduction import paper
@@ -58,10 +58,13 @@ class _Network(nn.Module):
         super().__init__()
         # Table 1 has no pooling, and averages would blur the latest hour. Kernels that move by their own width
         # shorten the week as much, and this padding makes both of them end on its last hour.
-        self.encoder = Encoder(channels, paper.FILTERS, paper.LSTM_UNITS)
-        del self.encoder.convolutions[2::3]
-        first, second = (layer for layer in self.encoder.convolutions if isinstance(layer, nn.Conv1d))
-        first.stride, first.padding, second.stride, second.padding = (3,), (0,), (3,), (1,)
+        convolutions = Convolutions(
+            nn.Conv1d(channels, paper.FILTERS, 3, stride=3),
+            nn.ReLU(),
+            nn.Conv1d(paper.FILTERS, paper.FILTERS, 3, stride=3, padding=1),
+            nn.ReLU(),
+        )
+        self.encoder = Encoder(convolutions, paper.FILTERS, paper.LSTM_UNITS)
         self.head = nn.Sequential(
             nn.Dropout(paper.DROPOUT),
             nn.Linear(paper.LSTM_UNITS, paper.DENSE_UNITS),
