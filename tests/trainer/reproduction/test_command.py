@@ -108,7 +108,6 @@ def test_times_without_an_offset_need_a_zone(tmp_path):
         (("--feeder", "twon"), 'did you mean "town"'),
         (("--models", "cnn-lsmt"), 'did you mean "cnn-lstm"'),
         (("--models", ","), "the choices are"),
-        (("--effort", "nan"), "no share of the work"),
         (("--out", "model.ampcast"), "never a model"),
         (("--out", "missing/figures.csv"), "no folder"),
         (("--out", "history.csv"), "overwrite the history"),
@@ -120,3 +119,8 @@ def test_a_mistake_is_named_before_any_fitting(tmp_path, monkeypatch, options, m
     assert result.exit_code == 1
     assert re.search(f"Error: .*{message}", result.stderr)
     assert "Fitting" not in result.stderr
+
+
+def test_an_effort_that_is_no_number_is_refused(tmp_path):
+    result = reproduce(tmp_path, "--effort", "nan")
+    assert result.exit_code == 2 and "not a number" in result.stderr

@@ -11,7 +11,7 @@ from ampcast.grid import Grid
 from ampcast.login import FILE
 from ampcast.site.keys import suggest
 from ampcast_trainer.commands import common
-from ampcast_trainer.commands.ranges import seed_option
+from ampcast_trainer.commands.ranges import NumberRange, seed_option
 from ampcast_trainer.history.options import ReadFlags, history_options
 from ampcast_trainer.plan import parse_members
 from ampcast_trainer.reproduction.clock import grid_of_offsets
@@ -29,7 +29,7 @@ _FORMATS = {".json": as_json, ".csv": as_csv}
 @click.option("--models", default=",".join(MODELS), show_default=True, help="A comma list of the models to compare.")
 @click.option("--modes", type=click.IntRange(2, 12), help="VMD modes; the paper found 7.  [default: by k-means]")
 @seed_option
-@click.option("--effort", type=click.FloatRange(0.01, 1), default=1.0, help="1 is Table 1; 0.1 is a quick look.")
+@click.option("--effort", type=NumberRange(0.01, 1), default=1.0, help="1 is Table 1; 0.1 is a quick look.")
 @click.option("--out", type=FILE, help="A .json or .csv file for the figures.")
 @history_options
 def reproduce(

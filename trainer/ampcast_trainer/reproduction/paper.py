@@ -46,8 +46,6 @@ class Settings:
     modes: int | None = None
 
     def __post_init__(self) -> None:
-        if not self.effort > 0:
-            raise AmpcastError(f"--effort: {self.effort} is no share of the work; give one such as 0.1")
         for name in self.models or ("",):
             if name not in MODELS:
                 raise AmpcastError(f'--models: the experiment has no model "{name}"; {suggest(name, MODELS)}')
