@@ -35,7 +35,7 @@ class Trial:
 def unseen_trial(evidence: Evidence, feeder: str) -> Trial:
     """Every origin of the days that the validation models never saw."""
     backtest = evidence.validation.backtests[feeder]
-    members = dict(zip(evidence.manifest.members, np.moveaxis(backtest.members, 2, 0), strict=True))
+    members = _by_member(evidence, backtest.members)
     return trial_of(evidence.history, feeder, backtest.origins_s, backtest.quantiles, members)
 
 
@@ -59,7 +59,7 @@ def fitted_trial(evidence: Evidence, feeder: str, runs: int) -> Trial | None:
         feeder,
         np.concatenate([batch.origins_s for batch in batches]),
         np.concatenate([batch.quantiles for batch in batches]),
-        dict(zip(evidence.manifest.members, np.moveaxis(medians, 2, 0), strict=True)),
+        _by_member(evidence, medians),
     )
 
 
@@ -79,6 +79,10 @@ def trial_of(history: History, feeder: str, origins_s: Ints, quantiles: Floats, 
     }
     actual = np.where(np.isnan(yesterday + median), np.nan, actual_ahead(load, origins, leads))
     return Trial(origins_s, actual, quantiles, forecasts)
+
+
+def _by_member(evidence: Evidence, medians: Floats) -> dict[str, Floats]:
+    return dict(zip(evidence.manifest.members, np.moveaxis(medians, 2, 0), strict=True))
 
 
 def member_title(member: str) -> str:

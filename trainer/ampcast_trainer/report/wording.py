@@ -53,7 +53,7 @@ def file_notes(records: Records) -> list[str]:
     sources = records.sources
     lines = [f"{each.place}: {count(each.rows, 'row')}; {each.layout}; {each.times}." for each in sources]
     if len(lines) > _MOST_SOURCES:
-        lines[_MOST_SOURCES:] = [f"And {len(lines) - _MOST_SOURCES} more, which ampcast inspect lists."]
+        lines[_MOST_SOURCES:] = [f"And {len(lines) - _MOST_SOURCES} more files or sheets."]
     lines += records.notes
     for folder in sorted({str(PurePath(each.place).parent) for each in sources} - {"."}, key=len, reverse=True):
         lines = [line.replace(folder + os.sep, "") for line in lines]
