@@ -155,3 +155,12 @@ def test_any_table_is_read_or_refused_plainly(tmp_path_factory, rows):
         assert "log.csv" in str(error)
     else:
         assert all(np.isfinite(load).any() for load in records.history.load.values())
+
+
+def test_notes_carry_no_control_character_of_the_files(folder):
+    records = folder.read(lines("time,town_a", lambda t, a, _: f"{t},{a if t.hour else chr(27) + '[2Jbad'}"))
+    assert any("\ufffd[2Jbad" in note for note in records.notes)
+
+
+def test_too_many_columns_are_refused_before_any_is_looked_at(folder):
+    assert "500,001 columns, and the limit is 5,000" in folder.refusal("," * 500_000 + "\n" + "a,1\n" * 400)

@@ -232,3 +232,19 @@ def test_numbered_parts_of_several_feeders(folder):
         (f"{name}_{n}.csv", hours) for name in ("t1", "t2") for n, hours in enumerate((slice(50), slice(50, None)))
     ]
     check(folder.read(*(folder.text(one("Amps", hours), name) for name, hours in parts)), t1_a=TOWN, t2_a=TOWN)
+
+
+def test_columns_that_come_to_one_id_are_one_feeder(folder):
+    def rows(header, hours, row):
+        return "\n".join([header, *(row(moments()[hour], TOWN[hour]) for hour in hours)])
+
+    export = folder.text(rows("time,Town (A)", range(48), lambda t, a: f"{t},{a}"), "old.csv")
+    clean = folder.text(rows("timestamp,town_a,town_kw", range(48, 96), lambda t, a: f"{t}+00:00,{a},7"), "new.csv")
+    check(folder.read(export, clean), town_a=TOWN, town_kw=without([7] * 96, *range(48)))
+
+
+def test_phases_that_hold_only_markers_leave_the_feeder_out(folder):
+    header = "time,town_a,Mill R (A),Mill Y (A),Mill B (A)"
+    records = folder.read(lines(header, lambda t, a, _: f"{t},{a},-9999,-9999,-9999"))
+    check(records, town_a=TOWN)
+    assert '"mill_a" has no readings, and was left out' in records.notes

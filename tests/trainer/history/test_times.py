@@ -255,3 +255,8 @@ def test_a_zone_that_the_file_states_wins_over_the_sites(folder, header, after):
 def test_a_date_that_is_not_on_its_days_first_row_stops(folder):
     text = lines("Date,Time,town_a", lambda t, a, _: f"{t.date() if t.hour == 12 else ''},{t:%H:%M},{a}")
     assert "row 2 has a time but no date" in folder.refusal(text)
+
+
+def test_digits_that_start_with_the_month_are_not_taken_for_an_epoch_count(folder):
+    text = lines("Date,Time,town_a", lambda t, a, _: f"{t:%m%d%Y},{t:%H:%M},{a}")
+    assert 'row 2: "1112025" is not a date or time' in folder.refusal(text)

@@ -1,12 +1,12 @@
 """`ampcast inspect`."""
 
-import re
 import sys
 from pathlib import Path
 
 import click
 
 from ampcast.login import FILE
+from ampcast.printable import printable
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.commands import common
 from ampcast_trainer.history.options import ReadFlags, history_options
@@ -44,7 +44,6 @@ def inspect(
         write_clean_table(out, records.history, units)
     encoding = sys.stdout.encoding or "ascii"
     for line in summary_lines(records, ascii_only=not encoding.lower().startswith("utf")):
-        # Headers are other people's text, which must not drive the terminal.
-        click.echo(re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", " ", line).encode(encoding, "replace").decode(encoding))
+        click.echo(printable(line).encode(encoding, "replace").decode(encoding))
     if out:
         click.echo(f"Wrote {out}")

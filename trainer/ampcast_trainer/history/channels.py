@@ -1,6 +1,6 @@
 """Every layout brought to one form: channels of values, each under a header, on strands of wall-clock times."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -75,6 +75,17 @@ class Channel:
 
     def record(self, role: str, unit: str = "") -> None:
         self.source.uses[self.name] = (role, unit)
+
+
+def has_readings(channel: Channel) -> bool:
+    return not np.isnan(channel.values).all()
+
+
+def by_source(channels: Sequence[Channel]) -> dict[Source, list[Channel]]:
+    found = defaultdict(list)
+    for channel in channels:
+        found[channel.source].append(channel)
+    return found
 
 
 def rows_with_values(table: Table) -> Flags:

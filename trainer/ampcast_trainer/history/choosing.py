@@ -1,7 +1,7 @@
 """Which channels are load, and which of them make up one feeder, where the user has not said."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -10,7 +10,7 @@ import numpy as np
 
 from ampcast.clean_table import TIME_COLUMN, parse_header, suffix_unit
 from ampcast.errors import AmpcastError
-from ampcast_trainer.history.channels import Channel, Source
+from ampcast_trainer.history.channels import Channel, Source, by_source, has_readings
 from ampcast_trainer.history.context import source_stem
 from ampcast_trainer.history.meaning import meaning_of
 from ampcast_trainer.history.options import remedy
@@ -35,17 +35,6 @@ class Group:
     channels: tuple[Channel, ...]
     nameless: bool = False
     in_site: bool = False
-
-
-def has_readings(channel: Channel) -> bool:
-    return not np.isnan(channel.values).all()
-
-
-def by_source(channels: Sequence[Channel]) -> dict[Source, list[Channel]]:
-    found = defaultdict(list)
-    for channel in channels:
-        found[channel.source].append(channel)
-    return found
 
 
 def load_unit(unit: str) -> str:
@@ -110,15 +99,15 @@ def _clean_stems(channels: Sequence[Channel]) -> dict[str, list[Channel]]:
         for channel in channels
         if channel.meaning.quantity not in WEATHER_QUANTITIES and channel.name.lower() not in NOT_LOAD_UNLESS_STATED
     ]
-    stems = [channel.meaning.stem for channel in feeders]
+    stems, names = Counter(channel.meaning.stem for channel in feeders), {channel.name.lower() for channel in feeders}
     found = defaultdict(list)
-    for channel, stem in zip(feeders, stems, strict=True):
+    for channel in feeders:
         feeder, unit = parse_header(channel.name)
-        meaning = channel.meaning
-        is_letter = unit == "A" and f"{feeder[:-1].lower()}b" in (other.name.lower() for other in feeders)
+        meaning, stem = channel.meaning, channel.meaning.stem
+        is_letter = unit == "A" and f"{feeder[:-1].lower()}b" in names
         stated = unit if unit != "unknown" and not is_letter else meaning.unit
         meaning = replace(meaning, quantity=meaning.quantity if meaning.may_be_load else "load", unit=stated)
-        found[stem if stem and stems.count(stem) == 1 else feeder].append(replace(channel, meaning=meaning))
+        found[stem if stem and stems[stem] == 1 else feeder].append(replace(channel, meaning=meaning))
     return found
 
 
@@ -131,7 +120,7 @@ def _stems(channels: Sequence[Channel], notes: list[str], strict: bool) -> dict[
             channel.record("ignored: counts the rows")
     candidates = [c for c in channels if c.meaning.may_be_load and has_readings(c) and not _is_row_number(c)]
     unknown = [channel for channel in candidates if channel.meaning.quantity == "unknown"]
-    sure = [channel for channel in candidates if channel not in unknown]
+    sure = [channel for channel in candidates if channel.meaning.quantity != "unknown"]
     is_weather = "weather" in f"{source.path.stem} {source.sheet_name}".lower() and any(
         channel.meaning.quantity in WEATHER_QUANTITIES for channel in channels
     )
@@ -139,9 +128,8 @@ def _stems(channels: Sequence[Channel], notes: list[str], strict: bool) -> dict[
     if strict and (sure or is_weather):
         likely = [channel for channel in unknown if _looks_like_load(channel)]
         missed = [channel for channel in likely if is_weather or not _stands_with(channel, sure)]
-        candidates = [
-            channel for channel in candidates if channel in sure or (channel in likely and channel not in missed)
-        ]
+        taken = {*sure, *likely}.difference(missed)
+        candidates = [channel for channel in candidates if channel in taken]
         for channel in unknown:
             channel.record("ignored: not recognised")
         if missed:
@@ -216,8 +204,9 @@ def _with_unit(stem: str, channels: Sequence[Channel]) -> str:
 def _name_by_source(nameless: dict[Source, list[Channel]], notes: list[str]) -> dict[str, list[Channel]]:
     """Sources are one feeder where their names differ only by period, or where they follow one another in time."""
     stems: dict[str, list[Channel]] = defaultdict(list)
+    sheets = Counter(source.path for source in nameless)
     for source, channels in nameless.items():
-        stems[source_stem(source, sum(other.path == source.path for other in nameless) > 1)] += channels
+        stems[source_stem(source, sheets[source.path] > 1)] += channels
     if len(stems) < 2:
         return stems
     if _follow_one_another(list(stems.values())):

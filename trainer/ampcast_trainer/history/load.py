@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 from math import sqrt
 from typing import cast
 
@@ -14,12 +13,12 @@ from ampcast.errors import AmpcastError
 from ampcast.grid import HOUR_S
 from ampcast.phases import PhaseRule, join_phases
 from ampcast.quantities import Unit
-from ampcast_trainer.history.channels import Channel
-from ampcast_trainer.history.choosing import Group, by_source, has_readings, listed, load_unit
-from ampcast_trainer.history.matching import answers_to
+from ampcast_trainer.history.channels import Channel, by_source, has_readings
+from ampcast_trainer.history.choosing import Group, listed, load_unit
+from ampcast_trainer.history.lookup import is_named
 from ampcast_trainer.history.options import ReadOptions, remedy
 from ampcast_trainer.history.sampling import Sampler, duration_text
-from ampcast_trainer.history.spans import Spans, combine, disagreement, overlay
+from ampcast_trainer.history.spans import Spans, combine, disagreement, overlapping, overlay
 
 _SIZES = {
     "A": 1,
@@ -70,7 +69,7 @@ def feeder_load(group: Group, options: ReadOptions, sampler: Sampler) -> Load | 
     for channels in by_source([channel for channel in group.channels if has_readings(channel)]).values():
         phases = defaultdict(list)
         for channel in channels:
-            named_unit = "A" if group.in_site and answers_to(channel, group.id) else wanted.replace("unknown", "")
+            named_unit = "A" if group.in_site and is_named(channel, group.id) else wanted.replace("unknown", "")
             phases[channel.meaning.phase].append(_piece(channel, options.stated.unit or named_unit, sampler))
         if len(phases) == 1 and "" not in phases:
             lone_phases[channels[0].meaning.phase] += phases[channels[0].meaning.phase]
@@ -149,7 +148,7 @@ def _joined(phases: Sequence[_Piece], rule: PhaseRule) -> list[_Piece]:
             f"{channels[0].source.place}: {names} are not three phases in one unit; check {remedy('load_columns')}"
         )
     levels = [np.abs(phase.spans.values).mean() for phase in phases if len(phase.spans)]
-    if not all(channel.meaning.phase_is_sure for channel in channels) and max(levels) > 2 * min(levels):
+    if levels and not all(channel.meaning.phase_is_sure for channel in channels) and max(levels) > 2 * min(levels):
         raise AmpcastError(
             f"{channels[0].source.place}: {names} are named like phases but differ like feeders; name each with "
             f"{remedy('load_columns', 'ID=HEADER')}, giving phases the same ID"
@@ -203,7 +202,8 @@ def _merged(pieces: Sequence[_Piece], sampler: Sampler) -> _Piece:
                 "--voltage-kv and --power-factor would convert it"
             )
     pieces = [_in_unit(piece, best.unit) for piece in pieces if _KINDS[piece.unit] == _KINDS[best.unit]]
-    for first, second in combinations(pieces, 2) if not sampler.stated.overlap else ():
+    for pair in overlapping([piece.spans for piece in pieces]) if not sampler.stated.overlap else ():
+        first, second = (pieces[index] for index in pair)
         if clash := disagreement(first.spans, second.spans, sampler.grid):
             raise AmpcastError(
                 f"{first.place} and {second.place} overlap and disagree: {clash[1]:g} against {clash[2]:g} at "

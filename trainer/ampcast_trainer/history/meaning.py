@@ -54,7 +54,7 @@ def meanings_of(headers: Sequence[Header]) -> list[Meaning]:
 
 def _split(header: Header) -> tuple[str, ...]:
     text = normalize("NFKC", " ".join(f"({part})" if part == "V" else part for part in header)[:300].replace("º", "°"))
-    return tuple(words_of(_BRACKETED_UNIT.sub(lambda unit: f" unit0{(unit[1] or unit[2]).lower()} ", text)))
+    return words_of(_BRACKETED_UNIT.sub(lambda unit: f" unit0{(unit[1] or unit[2]).lower()} ", text))
 
 
 def _meaning(header: Header, words: Sequence[str], rivals: Sequence[set[str]], numerals: bool) -> Meaning:
@@ -62,9 +62,7 @@ def _meaning(header: Header, words: Sequence[str], rivals: Sequence[set[str]], n
     names: list[tuple[Quantity, str]] = []
     stem: list[str] = []
     phase, sure, extreme, neutral = "", False, "", False
-    says_current = any(word in ("i", "unit0a") or _quantity(word) == "current" for word in words) or words[-1:] == (
-        "a",
-    )
+    says_current = "a" in words[-1:] or any(word in ("i", "unit0a") or _quantity(word) == "current" for word in words)
     is_tag = not any(" " in part.strip() for part in header)
     for index, word in enumerate(words):
         before, after = words[index - 1] if index else "", words[index + 1] if index + 1 < len(words) else ""

@@ -7,12 +7,14 @@ import numpy as np
 
 from ampcast.clean_table import suffix_unit
 from ampcast.errors import AmpcastError
+from ampcast.printable import printable
 from ampcast.quantities import Unit
 from ampcast.series import History
 from ampcast_trainer.history.channels import Channel, Source
 from ampcast_trainer.history.choosing import Group, listed
 from ampcast_trainer.history.load import feeder_load
-from ampcast_trainer.history.matching import answers_to, match_feeders
+from ampcast_trainer.history.lookup import ChannelIndex
+from ampcast_trainer.history.matching import match_feeders
 from ampcast_trainer.history.options import ReadOptions, remedy
 from ampcast_trainer.history.records import ColumnUse, Records, SourceAccount
 from ampcast_trainer.history.sampling import Sampler
@@ -62,11 +64,12 @@ def read_history(paths: Sequence[Path], options: ReadOptions) -> Records:
                 f"{path} has no weather that can be used; head its columns temperature_c, humidity_pct and so on"
             )
     history = _with_sums(_on_one_axis(means, weather, options, notes), units, bases, options)
-    return Records(history, units, bases, tuple(dict.fromkeys(notes)), tuple(map(_account, zones)))
+    return Records(history, units, bases, tuple(dict.fromkeys(map(printable, notes))), tuple(map(_account, zones)))
 
 
 def _without_ignored(channels: Sequence[Channel], patterns: Sequence[str]) -> list[Channel]:
-    ignored = {channel for channel in channels if any(answers_to(channel, pattern) for pattern in patterns)}
+    index = ChannelIndex(channels)
+    ignored = {channel for pattern in patterns for channel in index.find(pattern)}
     for channel in ignored:
         channel.record("ignored: as asked")
     return [channel for channel in channels if channel not in ignored]

@@ -27,6 +27,8 @@ MAX_COLUMNS = 5000
 HEAD_ROWS = 400
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# Calamine leaves an OpenDocument time of 24:00 or more as it is stored.
+_LONG_DURATION = re.compile(r"PT(\d+)H(\d\d)M(\d\d)(?:\.\d+)?S")
 _BLOCK_CHARACTERS = 1 << 23
 _BLOCK_CELLS = 1 << 18
 
@@ -40,6 +42,10 @@ class Sheet:
     head: list[list[str]]
     blocks: Callable[[int, int], Iterator[pl.DataFrame]]
     separator: str = ""
+
+    def __post_init__(self) -> None:
+        if (width := max(map(len, self.head), default=0)) > MAX_COLUMNS:
+            raise AmpcastError(f"{self.place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}; export fewer")
 
     @property
     def place(self) -> str:
@@ -206,4 +212,5 @@ def _cell_text(cell: object) -> str:
     if isinstance(cell, timedelta):
         minutes, seconds = divmod(round(cell.total_seconds()), 60)
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
-    return str(cell).strip()
+    text = str(cell).strip()
+    return ":".join(duration.groups()) if (duration := _LONG_DURATION.fullmatch(text)) else text

@@ -11,7 +11,7 @@ import numpy as np
 from ampcast.clean_table import TIME_COLUMN
 from ampcast.errors import AmpcastError
 from ampcast.grid import DAY_S, find_zone
-from ampcast_trainer.history.channels import Channel, Source, rows_with_values, split_channels
+from ampcast_trainer.history.channels import Channel, Source, by_source, rows_with_values, split_channels
 from ampcast_trainer.history.context import in_context
 from ampcast_trainer.history.date_order import settle_order
 from ampcast_trainer.history.layout import find_layout
@@ -55,7 +55,8 @@ def read_channels(
         )
         zones |= {source: zone for _, source in family}
         channels += own
-    return sorted(channels, key=lambda channel: sources.index(channel.source)), {each: zones[each] for each in sources}
+    found = by_source(channels)
+    return [channel for each in sources for channel in found.get(each, ())], {each: zones[each] for each in sources}
 
 
 def _open(path: Path, options: ReadOptions, weather_only: bool, notes: list[str]) -> list[tuple[list[Table], Source]]:
@@ -86,10 +87,10 @@ def _family_channels(
     family: Sequence[tuple[Table, Source]], zone: str, options: ReadOptions, notes: list[str]
 ) -> list[Channel]:
     order = settle_order([table for table, _ in family], options.stated.date_order)
-    by_source: dict[Source, list[Channel]] = defaultdict(list)
+    split: dict[Source, list[Channel]] = defaultdict(list)
     for table, source in family:
         times = row_times(table, order, find_zone(zone), rows_with_values(table), notes)
-        by_source[source] += split_channels(table, times, source, notes)
+        split[source] += split_channels(table, times, source, notes)
         source.rows = max(source.rows, table.rows)
         source.layout += f", dates {_ORDER_NAMES[order]}" if order else ""
         source.is_clean = (
@@ -99,7 +100,7 @@ def _family_channels(
             and all(len(header) <= 1 for header in table.layout.headers)
         )
     channels = []
-    for source, own in by_source.items():
+    for source, own in split.items():
         meanings = meanings_of([channel.header for channel in own])
         source.is_clean &= not any(each.phase or each.quantity in _NOT_IN_A_CLEAN_TABLE for each in meanings)
         source.is_clean &= sum(each.may_be_load and not each.stem for each in meanings) < 2

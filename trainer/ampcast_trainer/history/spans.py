@@ -1,6 +1,6 @@
 """Values that each hold for a span of time: joined, laid over one another, and averaged onto the grid."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,6 +29,10 @@ class Spans:
 
     def map(self, change: Callable[[Floats], Floats]) -> "Spans":
         return Spans.of(self.start_s, self.end_s, change(self.values))
+
+    def touching(self, start_s: int, end_s: int) -> "Spans":
+        rows = slice(np.searchsorted(self.end_s, start_s, side="right"), np.searchsorted(self.start_s, end_s))
+        return Spans(self.start_s[rows], self.end_s[rows], self.values[rows])
 
     def at(self, times_s: Ints) -> Floats:
         if not len(self):
@@ -74,15 +78,19 @@ def _newer(old: Floats, new: Floats) -> Floats:
     return np.where(np.isnan(new), old, new)
 
 
+def overlapping(parts: Sequence[Spans]) -> Iterator[tuple[int, int]]:
+    """The positions of every two parts where one starts before the other has ended."""
+    running: list[int] = []
+    for start_s, index in sorted((int(part.start_s[0]), index) for index, part in enumerate(parts) if len(part)):
+        running = [other for other in running if parts[other].end_s[-1] > start_s]
+        yield from ((min(other, index), max(other, index)) for other in running)
+        running.append(index)
+
+
 def disagreement(first: Spans, second: Spans, grid: Grid) -> tuple[int, float, float] | None:
     """The first interval that both cover alike and whose means differ by more than rounding or sampling explains."""
-    if (
-        not len(first)
-        or not len(second)
-        or first.end_s[-1] <= second.start_s[0]
-        or second.end_s[-1] <= first.start_s[0]
-    ):
-        return None
+    start_s, end_s = int(max(first.start_s[0], second.start_s[0])), int(min(first.end_s[-1], second.end_s[-1]))
+    first, second = (part.touching(grid.floor(start_s), grid.floor(end_s) + grid.step_s) for part in (first, second))
     shared = combine([first, second], np.add)
     if not len(shared):
         return None

@@ -22,11 +22,12 @@ def summary_lines(records: Records, ascii_only: bool = False) -> Iterator[str]:
     for source in records.sources[:_MOST_SOURCES]:
         yield from _source_lines(source)
     if len(records.sources) > _MOST_SOURCES:
-        yield f"and {len(records.sources) - _MOST_SOURCES} more files or sheets\n"
+        yield from (f"and {len(records.sources) - _MOST_SOURCES} more files or sheets", "")
     yield (
         f"Span: {_when(grid, history.start_s)} to {_when(grid, history.end_s)} in {grid.timezone}, "
-        f"{_how_long(history.end_s - history.start_s)}; step {grid.step_s // 60} minutes\n"
+        f"{_how_long(history.end_s - history.start_s)}; step {grid.step_s // 60} minutes"
     )
+    yield ""
     for feeder in history.load:
         yield from _feeder_lines(records, feeder, _PLAIN_BLOCKS if ascii_only else _BLOCKS)
     yield "Weather" if history.weather else "Weather: none; forecasts will rest on load and calendar"
@@ -37,13 +38,13 @@ def summary_lines(records: Records, ascii_only: bool = False) -> Iterator[str]:
         early_h = (clock.usual_hour - clock.peak_hour + 12) % 24 - 12
         yield (
             f"  The weather's clock looks shifted: {clock.column} peaks near {round(clock.peak_hour) % 24:02}:00, "
-            f"about {abs(early_h):.0f} hours {'early' if early_h > 0 else 'late'}.\n"
-            "  If it is in another zone, such as UTC, give --weather-timezone; if the load is too, --file-timezone."
+            f"about {abs(early_h):.0f} hours {'early' if early_h > 0 else 'late'}."
         )
+        yield "  If it is in another zone, such as UTC, give --weather-timezone; if the load is too, --file-timezone."
     if records.notes:
-        yield "\nNotes"
+        yield from ("", "Notes")
         yield from (f"  {note}" for note in records.notes)
-    yield f"\n{_verdict(records)}"
+    yield from ("", _verdict(records))
 
 
 def _source_lines(source: SourceAccount) -> Iterator[str]:
@@ -69,7 +70,8 @@ def _feeder_lines(records: Records, feeder: str, blocks: str) -> Iterator[str]:
     ):
         yield f"  {name}: {_stretches(grid, stretches)}"
     shifts = [f"{grid.local(each.time_s):%Y-%m-%d} ({each.before:.4g} to {each.after:.4g})" for each in found.shifts]
-    yield f"  level shifts: {', '.join(shifts) or 'none'}\n"
+    yield f"  level shifts: {', '.join(shifts) or 'none'}"
+    yield ""
 
 
 def _stretches(grid: Grid, stretches: Sequence[Stretch]) -> str:

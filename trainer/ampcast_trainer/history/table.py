@@ -14,7 +14,7 @@ from ampcast.site.history import DecimalMark, HistoryConfig
 from ampcast_trainer.history.cells import LabelColumn, Labels, NumberColumn, looks_numeric
 from ampcast_trainer.history.layout import Layout, Panel, TimeRole
 from ampcast_trainer.history.options import remedy
-from ampcast_trainer.history.sheets import MAX_COLUMNS, Sheet
+from ampcast_trainer.history.sheets import Sheet
 from ampcast_trainer.history.vocabulary import NAME_WORDS, UNIT_WORDS, words_of
 
 _SPARE_COLUMNS = 2
@@ -103,8 +103,6 @@ class _TimeColumn:
 
 def load_tables(sheet: Sheet, layout: Layout, stated: HistoryConfig) -> Iterator[Table]:
     width = len(layout.headers)
-    if width > MAX_COLUMNS:
-        raise AmpcastError(f"{sheet.place} has {width:,} columns, and the limit is {MAX_COLUMNS:,}; export fewer")
     timed = {column: _TimeColumn() for panel in layout.panels for column in panel.times}
     # A log whose only dates are titles between its days keeps them wherever the first one stands.
     dated = {column: _TimeColumn() for column in layout.title_dates.keys() - timed.keys()}

@@ -18,7 +18,7 @@ def instants(numbers: Floats) -> tuple[Floats, bool]:
             seconds = _from_digits(numbers * 10 ** (6 - clock_digits))
             if np.isnan(seconds[~np.isnan(numbers)]).mean() < 0.01:
                 return seconds, False
-    seconds = np.floor(numbers / 1000 ** np.floor(np.log10(typical / 1e8) / 3))
+    seconds = np.floor(numbers / 1000 ** max(np.floor(np.log10(typical / 1e8) / 3), 0))
     return np.where((seconds > 1e8) & (seconds < 4e9), seconds, np.nan), True
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 from typing import Literal
 
 from ampcast_trainer.history.stamps import plain
@@ -171,7 +172,8 @@ _KNOWN = {
 }
 
 
-def words_of(header: str) -> list[str]:
+@lru_cache(maxsize=1 << 14)
+def words_of(header: str) -> tuple[str, ...]:
     """A header's words. `TownAmps` is split, since a known word is part of it; `McKay` and `11kV` stay whole."""
     header = unicodedata.normalize("NFKC", header.replace("º", "°"))
     for pattern, spelling in _SPELLINGS:
@@ -182,4 +184,4 @@ def words_of(header: str) -> list[str]:
         whole = plain(word)
         splits = whole not in _KNOWN and not _KNOWN.isdisjoint(pieces) and not re.fullmatch(r"\d+(?:kv|mva|kva)", whole)
         words += pieces if splits else [whole]
-    return words
+    return tuple(words)

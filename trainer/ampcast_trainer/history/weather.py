@@ -6,17 +6,15 @@ import numpy as np
 
 from ampcast.errors import AmpcastError
 from ampcast.grid import HOUR_S
-from ampcast.quantities import WEATHER_COLUMNS
+from ampcast.quantities import PLAUSIBLE_WEATHER, WEATHER_COLUMNS
 from ampcast.series import Floats
-from ampcast_trainer.history.channels import Channel
-from ampcast_trainer.history.choosing import by_source, has_readings
+from ampcast_trainer.history.channels import Channel, by_source, has_readings
 from ampcast_trainer.history.options import remedy
 from ampcast_trainer.history.sampling import Sampler
 from ampcast_trainer.history.spans import Means, Spans, combine, interval_means, overlay
 from ampcast_trainer.history.vocabulary import WEATHER_QUANTITIES
 
 _LONGEST_STEP_S = 6 * HOUR_S
-_PLAUSIBLE = {"temperature": (-70, 60), "humidity": (0, 105), "wind speed": (0, 90), "irradiance": (-20, 1600)}
 _CONVERSIONS: dict[str, Callable[[Floats], Floats]] = {
     "F": lambda degrees: (degrees - 32) / 1.8,
     "K": lambda kelvin: kelvin - 273.15,
@@ -47,7 +45,7 @@ def _one_source(channels: Sequence[Channel], column: str, sampler: Sampler) -> S
         channel.record(f'ignored: "{kept[0].name}" is used')
     parts = [_converted(channel, sampler) for channel in kept]
     spans = combine(parts, np.hypot) if len(parts) == 2 else parts[0]
-    low, high = _PLAUSIBLE[kept[0].meaning.quantity]
+    low, high = PLAUSIBLE_WEATHER[column]
     plausible = spans.map(lambda values: np.where((values >= low) & (values <= high), values, np.nan))
     if len(plausible) < 0.8 * len(spans) or (kept[0].meaning.phase and len(kept) == 1):
         kept[0].record("ignored: not plausible as weather")
