@@ -55,6 +55,8 @@ class Session:
         self._client.disconnect()
         with suppress(AttributeError):  # paho joins its thread after the thread may have cleared that attribute.
             self._client.loop_stop()
+        # paho closes its wake-up sockets only when the client is freed, and its callbacks hold that up in a cycle.
+        del self._client
 
     def wait(self, condition: Callable[[], object], timeout_s: float) -> bool:
         with self._changed:

@@ -15,9 +15,9 @@ from ampcast.login import FILE
 from ampcast_deploy.control.options import KEY_HELP, Access, access_options, open_key
 from ampcast_deploy.fleet import summary
 from ampcast_deploy.fleet.each import for_each
-from ampcast_deploy.fleet.health import health_row, read_health
+from ampcast_deploy.fleet.health import LOOKS_AT_ONCE, health_row, read_health
 from ampcast_deploy.fleet.rollout import AT_ONCE, Rollout
-from ampcast_deploy.fleet.sites import Member, history_files, read_fleet
+from ampcast_deploy.fleet.sites import Member, history_entries, read_fleet
 from ampcast_deploy.fleet.summary import Row
 from ampcast_trainer.commands.common import FOLDER
 from ampcast_trainer.commands.planning import Planner, plan_options
@@ -80,8 +80,9 @@ def push(sites: Path, out: Path, key: Path, first: int, leave_for_offline: bool,
     members, faults = read_fleet(sites)
     if not any(out.glob("*/*.ampcast")):
         raise click.ClickException(f"{out} holds no site's model; give the --out of `ampcast fleet train`")
+    summary.check_page(page := out / "push.html")
     rows = Rollout(out, open_key(key), access).run(members, first, leave_for_offline, datetime.now(UTC))
-    _finish("push", _followed(rows, len(members)), faults, out / "push.html", as_json)
+    _finish("push", _followed(rows, len(members)), faults, page, as_json)
 
 
 @fleet.command()
@@ -92,11 +93,13 @@ def push(sites: Path, out: Path, key: Path, first: int, leave_for_offline: bool,
 def status(sites: Path, page: Path | None, as_json: bool, access: Access) -> None:
     """Rank the sites by what their agents last reported."""
     members, faults = read_fleet(sites)
+    if page:
+        summary.check_page(page)
 
     def look(member: Member) -> Row:
         return health_row(member.name, read_health(member.site, access), datetime.now(UTC))
 
-    _finish("status", list(for_each(members, look, AT_ONCE)), faults, page, as_json)
+    _finish("status", list(for_each(members, look, LOOKS_AT_ONCE)), faults, page, as_json)
 
 
 def _run_campaign(
@@ -120,11 +123,13 @@ def _run_campaign(
     history = history or sites
     if out.resolve() == history.resolve():
         raise click.ClickException(f"what is written to {out} would be read as history; give --out a folder of its own")
+    summary.check_page(page := out / "index.html")
     local_count = max(min(jobs or (os.cpu_count() or 1) // 2, len(members)), 1)
     with cluster_workers(scheduler, jobs) if scheduler else local_workers(local_count) as workers:
-        campaign = Campaign(out, history, history_files(history), planner, workers, force)
-        rows = _followed(for_each(members, action_of(campaign), workers.count), len(members))
-    _finish(name, rows, faults, out / "index.html", as_json)
+        campaign = Campaign(out, history, history_entries(history), planner, workers, force)
+        # Further sites are pulled and checked meanwhile, so that a slow or silent one leaves no worker idle.
+        rows = _followed(for_each(members, action_of(campaign), workers.count + AT_ONCE), len(members))
+    _finish(name, rows, faults, page, as_json)
 
 
 def _followed(rows: Iterable[Row], total: int) -> list[Row]:
@@ -138,7 +143,7 @@ def _followed(rows: Iterable[Row], total: int) -> list[Row]:
 def _finish(name: str, rows: list[Row], faults: dict[str, str], page: Path | None, as_json: bool) -> None:
     rows = summary.ranked([*rows, *(Row.failed(site, fault) for site, fault in faults.items())])
     if page:
-        summary.write_page(page, f"ampcast fleet {name}", rows, datetime.now().astimezone())
+        summary.write_page(page, name, rows, datetime.now().astimezone())
     if as_json:
         click.echo(msgspec.json.encode(rows))
     else:

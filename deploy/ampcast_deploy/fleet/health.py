@@ -11,6 +11,8 @@ from ampcast_deploy.control.options import Access
 from ampcast_deploy.control.session import decode
 from ampcast_deploy.fleet.summary import Row, State
 
+LOOKS_AT_ONCE = 32
+
 
 @dataclass(frozen=True)
 class Health:

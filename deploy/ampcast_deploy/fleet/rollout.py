@@ -14,7 +14,7 @@ from ampcast_deploy.control.delivery import Refused, Unanswered, deliver
 from ampcast_deploy.control.options import Access
 from ampcast_deploy.control.orders import load_shipment
 from ampcast_deploy.fleet.each import for_each
-from ampcast_deploy.fleet.health import Health, read_health
+from ampcast_deploy.fleet.health import LOOKS_AT_ONCE, Health, read_health
 from ampcast_deploy.fleet.sites import Member
 from ampcast_deploy.fleet.summary import Row
 from ampcast_deploy.retrain.staging import BUNDLE
@@ -46,7 +46,7 @@ class Rollout:
 
     def run(self, members: Sequence[Member], first: int, leave_for_offline: bool, now: datetime) -> Iterator[Row]:
         """Orders are left for offline sites last, and only once some site has shown that it takes such a model."""
-        rows = {row.site: row for row in for_each(members, partial(self._triage, now), AT_ONCE)}
+        rows = {row.site: row for row in for_each(members, partial(self._triage, now), LOOKS_AT_ONCE)}
         online = [member for member in members if rows[member.name].state == "waiting"]
         offline = [member for member in members if rows[member.name].state == "offline" and leave_for_offline]
         is_proven = bool(online) or any(row.state == "active" for row in rows.values())

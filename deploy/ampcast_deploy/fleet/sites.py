@@ -1,6 +1,7 @@
 """A fleet is a folder of site files. `NAME.toml` has its history in `NAME.csv` or the like, or in a folder `NAME`."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,14 +36,18 @@ def read_fleet(folder: Path) -> tuple[list[Member], dict[str, str]]:
     return [member for member in members if member.name not in faults], faults
 
 
-def history_files(folder: Path) -> dict[str, list[Path]]:
-    """By site name."""
+def history_entries(folder: Path) -> dict[str, list[Path]]:
+    """The files and folders, by the name of the site that each would belong to."""
     found: dict[str, list[Path]] = {}
     for entry in sorted(folder.iterdir()):
-        name, paths = (entry.name, sorted(entry.iterdir())) if entry.is_dir() else (entry.stem, [entry])
-        usable = [path for path in paths if path.suffix.lower() in HISTORY_SUFFIXES and _is_data(path)]
-        found.setdefault(name, []).extend(usable)
+        found.setdefault(entry.name if entry.is_dir() else entry.stem, []).append(entry)
     return found
+
+
+def history_files(entries: Iterable[Path]) -> list[Path]:
+    """One site's. Its folder is opened only now, so one that cannot be read stops no other site."""
+    paths = (path for entry in entries for path in (sorted(entry.iterdir()) if entry.is_dir() else [entry]))
+    return [path for path in paths if path.suffix.lower() in HISTORY_SUFFIXES and _is_data(path)]
 
 
 def _is_data(path: Path) -> bool:

@@ -13,11 +13,13 @@ from rich.table import Table
 from rich.text import Text
 
 from ampcast.durable import write_durably
+from ampcast.errors import AmpcastError
 from ampcast.printable import printable
 
 Trouble = Literal["refused", "failed", "unanswered", "offline", "halted", "degraded"]
 State = Literal[Trouble, "retrain", "waiting", "skipped", "kept", "staged", "trained", "active", "ok"]
 _WORST_FIRST: tuple[State, ...] = get_args(State)
+_TITLE = "ampcast fleet"
 
 
 class Row(msgspec.Struct, frozen=True, kw_only=True):
@@ -73,12 +75,21 @@ def table(rows: Sequence[Row]) -> Table:
     return shown
 
 
-def write_page(path: Path, title: str, rows: Sequence[Row], now: datetime) -> None:
+def check_page(path: Path) -> None:
+    """Only an earlier summary is replaced."""
+    if path.is_file():
+        with path.open("rb") as file:
+            start = file.read(1000)
+        if start and f"<title>{_TITLE} ".encode() not in start:
+            raise AmpcastError(f"{path} exists and is not a fleet summary; move it, or write the summary elsewhere")
+
+
+def write_page(path: Path, command: str, rows: Sequence[Row], now: datetime) -> None:
     """Self-contained. A site links to its training report where there is one beside the page."""
     environment = jinja2.Environment(loader=jinja2.PackageLoader(__package__, "."), autoescape=True)
     reported = {row.site for row in rows if (path.parent / row.site / "report.html").exists()}
     page = environment.get_template("summary.html").render(
-        title=title, tally=tally(rows), now=now, columns=COLUMNS, rows=rows, reported=reported
+        title=f"{_TITLE} {command}", tally=tally(rows), now=now, columns=COLUMNS, rows=rows, reported=reported
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     write_durably(path, page.encode())

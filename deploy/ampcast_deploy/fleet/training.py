@@ -15,7 +15,7 @@ from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
 from ampcast.site.config import SiteConfig
 from ampcast_deploy.control.options import Access
-from ampcast_deploy.fleet.sites import Member
+from ampcast_deploy.fleet.sites import Member, history_files
 from ampcast_deploy.fleet.summary import Row
 from ampcast_deploy.fleet.work import Job
 from ampcast_deploy.fleet.workers import Workers
@@ -40,13 +40,13 @@ class Done(msgspec.Struct, frozen=True):
 class Campaign:
     out_dir: Path
     history_dir: Path
-    files: dict[str, list[Path]]
+    entries: dict[str, list[Path]]
     plan_for: Callable[[SiteConfig], TrainingPlan]
     workers: Workers
     force: bool
 
     def train(self, member: Member) -> Row:
-        site, files = member.site, self.files.get(member.name)
+        site, files = member.site, self._files(member)
         if not files:
             place = self.history_dir / member.name
             raise AmpcastError(f"it has no history; put it in {place}.csv, or in files in the folder {place}")
@@ -64,7 +64,7 @@ class Campaign:
 
         def prepare() -> Job:
             data = find_deployed(pulled.model, site, folder).read_bytes() if pulled.model else None
-            files, deployed = self.files.get(member.name, ()), unpack_bundle(data) if data else None
+            files, deployed = self._files(member), unpack_bundle(data) if data else None
             records = merged_records(site, pulled.history, files, ReadFlags(), deployed)
             return Job(member.name, site, self.plan_for(site), records, is_retraining=True, deployed=data)
 
@@ -72,20 +72,24 @@ class Campaign:
         day = site.grid.local(pulled.history.end_s).date().isoformat()
         return self._once(member, prepare, "retrain", pulled.model, day)
 
+    def _files(self, member: Member) -> list[Path]:
+        return history_files(self.entries.get(member.name, ()))
+
     def _once(
         self, member: Member, prepare: Callable[[], Job], kind: str, deployed: str | None = None, day: str = ""
     ) -> Row:
         folder = self.out_dir / member.name
         plan = replace(self.plan_for(member.site), site=None)
-        hashes = [_sha256(path) for path in self.files.get(member.name, ())]
+        hashes = [_sha256(path) for path in self._files(member)]
         described = (version("ampcast"), _training_keys(member.site), plan, hashes, deployed, day)
         inputs = hashlib.sha256(repr(described).encode()).hexdigest()
         stamp = folder / f"{kind}.done.json"
         if not self.force and (row := _earlier(stamp, inputs, folder)):
             return msgspec.structs.replace(row, is_repeat=True)
-        with _ONE_READER:
-            job = prepare()
-        result = self.workers.run(job)
+        with self.workers.turns:
+            with _ONE_READER:
+                job = prepare()
+            result = self.workers.run(job)
         if result.row.state != "failed":
             folder.mkdir(parents=True, exist_ok=True)
             if result.products:

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 from ampcast.errors import AmpcastError
@@ -20,11 +19,11 @@ LOCAL_TRIES = 2
 NO_WORKER_S = 300
 
 
-@dataclass(frozen=True)
 class Workers:
-    count: int
-    run: Callable[[Job], Result]
-    """Blocks until the job is done. Call it from `count` threads."""
+    """`run` blocks until the job is done. Take one of the `turns` before making a job, so that few are in memory."""
+
+    def __init__(self, count: int, run: Callable[[Job], Result]) -> None:
+        self.count, self.run, self.turns = count, run, threading.Semaphore(count)
 
 
 def _end_with_parent() -> None:
@@ -50,6 +49,8 @@ def local_workers(count: int) -> Iterator[Workers]:
         process = idle.get()
         try:
             for _ in range(LOCAL_TRIES):
+                if has_ended.is_set():
+                    raise AmpcastError("the run was interrupted")
                 try:
                     return process.submit(work, job).result()
                 except BrokenProcessPool:
@@ -61,14 +62,17 @@ def local_workers(count: int) -> Iterator[Workers]:
 
     # Read by each new process as it loads its numerical libraries.
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
+    has_ended = threading.Event()
     idle: queue.LifoQueue[ProcessPoolExecutor] = queue.LifoQueue()
     for _ in range(count):
         idle.put(start())
     try:
         yield Workers(count, run)
     finally:
-        while not idle.empty():
-            idle.get().shutdown(cancel_futures=True)
+        has_ended.set()
+        # They stay in the queue, or a thread that was still reading at Ctrl-C would wait for one for ever.
+        for process in list(idle.queue):
+            process.shutdown(cancel_futures=True)
 
 
 @contextmanager

@@ -1,4 +1,8 @@
+import gc
 import json
+
+import psutil
+import pytest
 
 from tests.support.updates import QUICK, Desk, ampcast, fresh_bundle, model_id
 
@@ -41,3 +45,31 @@ def test_a_push_goes_to_the_first_sites_halts_on_a_refusal_and_then_carries_on(d
     assert code == 1 and rows["away"]["state"] == "offline" and (out / "status.html").exists()
     assert (rows["east"]["model"], rows["north"]["model"]) == (model_id(good), model_id(fresh_bundle(0.01)))
     assert "probation" in rows["north"]["detail"]
+
+
+def test_the_status_of_hundreds_of_sites_leaves_no_socket_to_the_garbage_collector(desk, broker):
+    for number in range(200):
+        Desk(desk.folder, desk.key_path, f"site-{number}").write_site(broker.url)
+    desk.site_path.unlink()
+    gc.collect()
+    before = psutil.Process().num_fds()
+    gc.disable()
+    try:
+        rows = json.loads(ampcast("fleet", "status", desk.folder, "--json").stdout)
+        after = psutil.Process().num_fds()
+    finally:
+        gc.enable()
+    assert [row["state"] for row in rows] == ["offline"] * 200
+    assert after <= before
+
+
+@pytest.mark.parametrize(("command", "name"), [("status", "mine.csv"), ("train", "index.html"), ("push", "push.html")])
+def test_a_summary_replaces_no_file_of_the_users(desk, command, name):
+    out = desk.folder / "out"
+    (out / "rivatex").mkdir(parents=True)
+    desk.file(b"", "out/rivatex/model.ampcast")
+    page = desk.file(b"years of work", f"out/{name}")
+    options = {"status": ["--page", page], "train": ["--out", out], "push": ["--out", out, "--key", desk.key_path]}
+    result = ampcast("fleet", command, desk.folder, *options[command])
+    assert result.exit_code == 1 and f"{page} exists and is not a fleet summary" in result.output
+    assert page.read_bytes() == b"years of work"

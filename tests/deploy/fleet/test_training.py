@@ -1,15 +1,20 @@
 import json
 import os
+import pickle
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
 
 from ampcast.bundle.archive import read_bundle
 from ampcast.clean_table import write_clean_table
 from ampcast.errors import AmpcastError
-from ampcast_deploy.fleet.sites import history_files
-from ampcast_deploy.fleet.work import Job
-from ampcast_deploy.fleet.workers import local_workers
+from ampcast_deploy.fleet.sites import history_entries, history_files
+from ampcast_deploy.fleet.summary import Row
+from ampcast_deploy.fleet.work import Job, Result
+from ampcast_deploy.fleet.workers import Workers, local_workers
 from ampcast_trainer.history.records import Records
 from ampcast_trainer.plan import plan_for
 from tests.support.cluster import dask_cluster
@@ -17,7 +22,7 @@ from tests.support.mosquitto import wait_until
 from tests.support.updates import DAY_S, TRAINED_UNTIL_S, Desk, ampcast, made_history, make_bundle
 
 
-def test_a_cluster_trains_the_rest_despite_bad_sites_and_a_lost_worker_and_a_rerun_skips(desk, tmp_path):
+def test_a_cluster_trains_fifty_sites_despite_bad_ones_and_a_lost_worker_and_a_rerun_skips(desk, tmp_path):
     sites, out = tmp_path / "sites", tmp_path / "out"
     sites.mkdir()
 
@@ -26,7 +31,8 @@ def test_a_cluster_trains_the_rest_despite_bad_sites_and_a_lost_worker_and_a_rer
         if days:
             write_clean_table(sites / f"{name}.csv", made_history(TRAINED_UNTIL_S - days * DAY_S, days))
 
-    for name, days in {"east": 21, "north": 22, "R&D 'west'": 23, "short": 3, "empty": 0}.items():
+    unchanged = {"east": 21, "R&D 'west'": 23} | {f"site-{number}": 15 for number in range(44)}
+    for name, days in (unchanged | {"north": 22, "short": 3, "empty": 0}).items():
         add(name, days)
     (sites / "<b>broken.toml").write_text("[site")
 
@@ -42,7 +48,7 @@ def test_a_cluster_trains_the_rest_despite_bad_sites_and_a_lost_worker_and_a_rer
         busy = wait_until(lambda: [address for address, jobs in cluster.client.processing().items() if jobs], 120)
         cluster.workers[cluster.client.scheduler_info()["workers"][busy[0]]["name"]].kill()
         rows = running.result(600)
-        assert [row["state"] for row in rows.values()] == ["failed"] * 3 + ["trained"] * 3
+        assert [row["state"] for row in rows.values()] == ["failed"] * 3 + ["trained"] * 47
         for name, words in {"<b>broken": "TOML", "short": "too short", "empty": "no history"}.items():
             assert words in rows[name]["detail"]
         ratios = [row["naive_ratio"] for row in list(rows.values())[3:]]
@@ -54,7 +60,7 @@ def test_a_cluster_trains_the_rest_despite_bad_sites_and_a_lost_worker_and_a_rer
         add("north", 24)
         Desk(sites, desk.key_path, "east").write_site("mqtt://127.0.0.1:2", keys=[])
         again = train()
-        assert {name for name, row in again.items() if row["is_repeat"]} == {"east", "R&D 'west'"}
+        assert {name for name, row in again.items() if row["is_repeat"]} == unchanged.keys()
         assert again["north"]["model"] != rows["north"]["model"]
         assert (out / f"north/models/{rows['north']['model']}.ampcast").exists()
 
@@ -76,11 +82,43 @@ def test_a_job_that_kills_its_local_worker_costs_only_that_job(desk, monkeypatch
         assert "needs 4 days" in workers.run(job).row.detail
 
 
+def test_a_job_that_comes_after_an_interruption_fails_at_once():
+    with local_workers(1) as workers:
+        pass
+    with pytest.raises(AmpcastError, match="interrupted"):
+        workers.run(Fatal())
+
+
+def test_of_fifty_sites_few_jobs_are_held_at_once_and_none_carries_a_secret(desk, tmp_path, monkeypatch):
+    desk.file(b"hunter2", "password")
+    desk.site_path.unlink()
+    for name in (f"site-{number}" for number in range(50)):
+        Desk(tmp_path, desk.key_path, name).write_site(mqtt='username = "device"\npassword_file = "password"')
+        write_clean_table(tmp_path / f"{name}.csv", made_history(TRAINED_UNTIL_S, 15))
+    sent, held, most = [], set(), []
+
+    def run(job):
+        held.add(threading.get_ident())
+        sent.append(pickle.dumps(job))
+        time.sleep(0.05)
+        most.append(len(held))
+        held.remove(threading.get_ident())
+        return Result(Row(site=job.name, state="kept"))
+
+    monkeypatch.setattr("ampcast_deploy.fleet.workers.local_workers", lambda count: nullcontext(Workers(count, run)))
+    for summary in ("50 kept.", "50 kept (50 by an earlier run)"):
+        result = ampcast("fleet", "train", tmp_path, "--out", tmp_path / "out", "--jobs", 2)
+        assert result.exit_code == 0 and summary in result.output, result.output
+    assert len(sent) == 50 and max(most) <= 2
+    secrets = (b"hunter2", desk.key.private_bytes_raw(), desk.key_path.read_bytes().splitlines()[1])
+    assert not any(secret in job for secret in secrets for job in sent)
+
+
 def test_history_is_found_by_name_without_the_litter_beside_it(tmp_path):
     for name in ("a.CSV", "a.toml", "a.b.csv", "a/2025.xlsx", "a/~$2025.xlsx", "a/._2025.xlsx", "a/notes.pdf"):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
-    assert history_files(tmp_path) == {
+    assert {name: history_files(entries) for name, entries in history_entries(tmp_path).items()} == {
         "a": [tmp_path / "a/2025.xlsx", tmp_path / "a.CSV"],
         "a.b": [tmp_path / "a.b.csv"],
     }
