@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ampcast.forecasting.forecaster import Forecast
 from ampcast.grid import HOUR_S
 from ampcast.metrics import actual_ahead, same_as_before
 from ampcast.quantities import HORIZON_S, QUANTILE_LEVELS
@@ -111,10 +112,9 @@ def _score(transcript: Transcript, load: History, feeder: str, origins_s: range)
         quantiles=quantiles,
         members=quantiles[..., :0],
         reasons=[],
-        modelled=~np.isnan(quantiles[:, 0, 0]),
         actual=actual_ahead(amps, origins, _LEADS),
         yesterday=same_as_before(amps, origins, _LEADS, load.grid.per_day),
-        state=b"",
+        latest=Forecast(feeder, origins_s[-1], HOUR_S, None, None, "fallback", (), b""),  # Scoring does not read it.
     )
     return score(arrived, "A", ())
 
