@@ -21,9 +21,9 @@ from ampcast.grid import DAY_S, HOUR_S, Grid
 from ampcast_agent.store.database import Database
 from ampcast_agent.store.history import Interval, save_forecast, save_interval
 from ampcast_simulator.devices import Device
-from ampcast_simulator.server import ServerThread
 from tests.support.agents import AgentProcess, write_site
 from tests.support.bundles import simple_history, train_quickly
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto, wait_until
 from tests.support.programs import require
 

@@ -24,10 +24,10 @@ from ampcast_deploy.install.device.facts import this_target
 from ampcast_deploy.install.own_code import own_files, own_wheel
 from ampcast_deploy.install.wheels import OLDEST_GLIBC, fetch_wheels
 from ampcast_simulator.devices import Device
-from ampcast_simulator.server import ServerThread
 from benchmarks.debian_device import PYTHONS, SSH_PORT, DebianDevice, apt_mirror, bootstrap
 from tests.support.agents import epoch_s, write_site
 from tests.support.bundles import simple_history, train_quickly
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto, wait_until
 
 SITE = "river's edge; $HOME `id`"

@@ -21,9 +21,9 @@ from ampcast.quantities import QUANTILE_NAMES
 from ampcast_agent.store.database import Database
 from ampcast_simulator.devices import Device
 from ampcast_simulator.faults import Delay, Drop, Garble, Hangup, Refuse
-from ampcast_simulator.server import ServerThread
 from benchmarks.figures import run_and_print
 from tests.support.agents import AgentProcess, epoch_s, write_site
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto, wait_until
 
 POLL_S, REPORT_S, TIMEOUT_S = 0.1, 0.2, 0.15

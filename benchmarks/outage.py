@@ -19,9 +19,9 @@ from ampcast.site.config import load_site
 from ampcast_agent.status_file import read_status
 from ampcast_agent.stepping import stepped_agent
 from ampcast_simulator.devices import Device
-from ampcast_simulator.server import ServerThread
 from benchmarks.figures import run_and_print
 from tests.support.agents import AgentProcess, epoch_s, write_site
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto, wait_until
 from tests.support.programs import require
 

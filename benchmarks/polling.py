@@ -16,7 +16,7 @@ from ampcast.site.buses import parse_endpoint
 from ampcast.site.config import parse_site
 from ampcast_agent.modbus.poller import Poller
 from ampcast_simulator.devices import Device
-from ampcast_simulator.server import ServerThread
+from tests.support.modbus import ServerThread
 
 PROFILE = "schneider-pm5000"
 POLL_S = 1

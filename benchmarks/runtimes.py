@@ -29,10 +29,10 @@ from ampcast.grid import DAY_S
 from ampcast_deploy.install.device.facts import Target
 from ampcast_deploy.install.own_code import own_files, own_wheel
 from ampcast_deploy.install.wheels import OLDEST_GLIBC, fetch_wheels
-from ampcast_simulator.server import ServerThread
 from benchmarks.emulated_arm import arm_python
 from tests.support.agents import AgentProcess, Substation
 from tests.support.bundles import simple_history
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto
 
 TRAINED_DAYS, REPLAYED_DAYS, LIMIT = 56, 1, 0.001

@@ -17,8 +17,8 @@ import psutil
 from ampcast_agent.updates.slots import is_intact, read_slots
 from ampcast_deploy.control.keys import create_key
 from ampcast_simulator.devices import Device
-from ampcast_simulator.server import ServerThread
 from tests.support.agents import AgentProcess
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto, wait_until
 from tests.support.updates import QUICK, Desk, fresh_bundle, model_id
 

@@ -16,10 +16,10 @@ from ampcast.site.config import load_site
 from ampcast_agent.stepping import stepped_agent
 from ampcast_simulator.devices import Device
 from ampcast_simulator.faults import Garble, Hangup, Refuse
-from ampcast_simulator.server import ServerThread
 from benchmarks.figures import run_and_print
 from benchmarks.outage import set_currents
 from tests.support.agents import START_S, write_site
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto
 from tests.support.weather import WeatherServer
 

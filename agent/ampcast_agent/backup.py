@@ -14,6 +14,7 @@ from typing import IO
 
 import msgspec
 
+from ampcast.decoding import format_version_of
 from ampcast.errors import AmpcastError
 from ampcast.grid import utc_time
 from ampcast.printable import printable
@@ -35,10 +36,6 @@ class Label(msgspec.Struct, frozen=True, kw_only=True):
     format_version: int
     site: str
     made_at: datetime
-
-
-class _Versioned(msgspec.Struct):
-    format_version: int
 
 
 def write_backup(site: SiteConfig, out: IO[bytes], scratch: Path | None, now_s: float) -> None:
@@ -74,7 +71,7 @@ def unpack_backup(source: IO[bytes], staged: Path, site_id: str) -> Label:
             if entry.file_size > _MOST_SMALL_BYTES or len(entries) > _MOST_FILES:
                 raise zipfile.BadZipFile("it holds more or larger files")
         described = archive.read(LABEL)
-        if (version := msgspec.json.decode(described, type=_Versioned).format_version) > FORMAT_VERSION:
+        if (version := format_version_of(described)) > FORMAT_VERSION:
             raise AmpcastError(f"it has format {version}, from a later ampcast; install that version first")
         label = msgspec.json.decode(described, type=Label)
         if label.site != site_id:

@@ -16,10 +16,10 @@ import psutil
 
 from ampcast.grid import HOUR_S
 from ampcast_simulator.devices import Device
-from ampcast_simulator.server import ServerThread
 from benchmarks.agent_cost import MIB, POLLING_S
 from benchmarks.peers.environments import peer_python
 from benchmarks.replays import run
+from tests.support.modbus import ServerThread
 from tests.support.mosquitto import Mosquitto, wait_until
 from tests.support.programs import require
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 import msgspec
 
+from ampcast.decoding import decode_or_none
 from ampcast.messages.alert import AlertMessage
 from ampcast.messages.catalogue import MESSAGE_TYPES, FeederMessage, Published, topic_of
 from ampcast.messages.forecast import ForecastMessage
@@ -130,12 +131,9 @@ class Board:
 def _decode(topic: str, address: Address, payload: bytes) -> Published | None:
     if len(payload) > MAX_PAYLOAD_BYTES or len(topic) > MAX_TOPIC_CHARACTERS:
         return None
-    try:
-        message = msgspec.json.decode(payload, type=MESSAGE_TYPES[address.kind])
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return None
+    message = decode_or_none(payload, MESSAGE_TYPES[address.kind])
     # The broker's access rules vouch for the topic alone, so a payload may not speak for another feeder.
-    return message if topic_of(message) == topic else None
+    return message if message and topic_of(message) == topic else None
 
 
 def _is_backlog(message: FeederMessage, held: FeederMessage | PackedHistory, now_s: float) -> bool:

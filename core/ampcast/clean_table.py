@@ -25,6 +25,11 @@ def suffix_unit(feeder: str) -> Unit:
     return _SUFFIX_UNITS.get(suffix, "unknown") if underscore else "unknown"
 
 
+def reads_as_amps(stated: Unit, site_unit: Unit | None) -> bool:
+    """Whether a site's feeder is read back in amps, given the unit in its header and the one under `[history]`."""
+    return stated == "A" or (stated == "unknown" and site_unit in (None, "A"))
+
+
 def as_text_cell(text: str) -> str:
     """Text that a spreadsheet shows as it is and never runs as a formula."""
     return f"'{text}" if _FORMULA_START.match(text) else text

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import click
 
 from ampcast.errors import AmpcastError
+from ampcast.printable import printable
 
 
 class Subcommand(NamedTuple):
@@ -67,7 +68,8 @@ class _Root(click.Group):
         try:
             return super().invoke(ctx)
         except AmpcastError as error:
-            raise click.ClickException(str(error)) from error
+            # A message may quote a file's cell or a broker's words.
+            raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from error
         except ModuleNotFoundError as error:
             name = ctx.meta["subcommand"]
             extra = SUBCOMMANDS[name].extra

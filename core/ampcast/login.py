@@ -10,9 +10,8 @@ import click
 from msgspec.structs import replace
 
 from ampcast.errors import AmpcastError
+from ampcast.path_arguments import FILE
 from ampcast.site.agent import MqttConfig
-
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @dataclass(frozen=True)

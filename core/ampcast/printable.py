@@ -1,4 +1,4 @@
-"""Text from the network, made fit for a terminal or a log."""
+"""Text from a file or the network, made fit for a terminal or a log."""
 
 
 def printable(text: str) -> str:

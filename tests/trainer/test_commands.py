@@ -128,6 +128,24 @@ def test_backtest_never_overwrites_its_input(trained):
     assert "overwrite" in refusal("backtest", trained.bundle_path, trained.table_path, "--out", trained.table_path)
 
 
+def test_load_that_was_turned_into_amps_is_not_turned_again_when_its_table_is_read_back(tmp_path):
+    site = '[site]\nid = "a"\ntimezone = "UTC"\n[history]\nunit = "kVA"\nvoltage_kv = 11\n[[feeder]]\nid = "town"'
+    (tmp_path / "site.toml").write_text(site)
+    (tmp_path / "0.csv").write_text(
+        "time,town\n" + "".join(f"2026-01-01 {hour:02}:00,1905.256\n" for hour in range(24))
+    )
+    for turn in (1, 2):
+        paths = tmp_path / f"{turn - 1}.csv", "--out", tmp_path / f"{turn}.csv", "--config", tmp_path / "site.toml"
+        assert ampcast("inspect", *paths).exit_code == 0
+        assert pl.read_csv(tmp_path / f"{turn}.csv")["town [A]"].to_list() == pytest.approx([100] * 24)
+
+
+def test_an_error_cannot_move_the_cursor(trained):
+    assert '"\ufffd[2J" is not a time' in refusal(
+        "backtest", trained.bundle_path, trained.table_path, "--from", "\x1b[2J"
+    )
+
+
 def test_a_damaged_bundle_is_named(trained, tmp_path):
     (tmp_path / "cut.ampcast").write_bytes(trained.bundle_path.read_bytes()[:-500])
     assert "cut.ampcast: the bundle is damaged" in refusal("forecast", tmp_path / "cut.ampcast", trained.table_path)

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ampcast.metrics import coverage, mean_absolute_error
 from ampcast.quantities import MEDIAN, Unit
+from ampcast.series import Floats
 from ampcast_trainer.backtest import Backtest
 
 
@@ -29,18 +30,26 @@ class Score:
 
 
 def score(backtest: Backtest, unit: Unit, members: tuple[str, ...]) -> Score:
-    quantiles, median = backtest.quantiles, backtest.quantiles[..., MEDIAN]
-    actual = np.where(np.isnan(backtest.yesterday + median), np.nan, backtest.actual)
+    medians = {name: backtest.members[..., at] for at, name in enumerate(members)}
+    return score_forecasts(backtest.quantiles, backtest.actual, backtest.yesterday, unit, medians)
+
+
+def score_forecasts(
+    quantiles: Floats, actual: Floats, yesterday: Floats, unit: Unit, members: Mapping[str, Floats]
+) -> Score:
+    """Arrays are shaped as in a `Backtest`."""
+    median = quantiles[..., MEDIAN]
+    actual = np.where(np.isnan(yesterday + median), np.nan, actual)
     day = actual.shape[1] // 2 - 1
     return Score(
         unit=unit,
         level=mean_absolute_error(np.zeros(1), actual),
         error=mean_absolute_error(median, actual),
-        naive_error=mean_absolute_error(backtest.yesterday, actual),
+        naive_error=mean_absolute_error(yesterday, actual),
         next_error=mean_absolute_error(median[:, 0], actual[:, 0]),
         day_ahead_error=mean_absolute_error(median[:, day], actual[:, day]),
         coverage=coverage(quantiles[..., 1], quantiles[..., 3], actual),
-        members={name: mean_absolute_error(backtest.members[..., at], actual) for at, name in enumerate(members)},
+        members={name: mean_absolute_error(values, actual) for name, values in members.items()},
     )
 
 

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ampcast.alerts.probability import overload_probability
 from ampcast.alerts.rule import Level, Risk, Standing, next_standing
+from ampcast.forecasting.rolling import last_where
 from ampcast.grid import HOUR_S
 from ampcast.metrics import same_as_before
 from ampcast.quantities import MEDIAN
@@ -169,6 +170,6 @@ def _notices_h(over: Flags, warning: Flags, origins: Ints, origins_s: Ints, sett
     """For each run over the limit that begins on an origin, how long a warning had stood; NaN if none did."""
     begins = (over & ~np.concatenate(([False], over[:-1])))[origins]
     rises = warning & ~np.concatenate(([False], warning[:-1]))
-    raised_s = origins_s[np.maximum.accumulate(np.where(rises, np.arange(len(rises)), 0))]
+    raised_s = origins_s[last_where(rises)]
     stood_h = np.minimum((origins_s - raised_s) / HOUR_S, settings.ahead_h)
     return np.where(warning, stood_h, np.nan)[begins]

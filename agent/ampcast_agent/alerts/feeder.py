@@ -8,6 +8,7 @@ import msgspec
 
 from ampcast.alerts.outlook import Outlook, leads_passed, outlook
 from ampcast.alerts.rule import Level, Risk, Standing, alert_state, next_standing
+from ampcast.decoding import decode_or_none
 from ampcast.grid import utc_time
 from ampcast.messages.alert import AlertMessage, AlertState, Condition
 from ampcast.messages.envelope import identified, issue_time, rounded
@@ -183,7 +184,4 @@ def _is_news(message: AlertMessage, sent: AlertMessage) -> bool:
 
 def _recall(memory: bytes | None) -> _Memory:
     """Damaged memory must not stop the agent: an overload that still stands is picked up again."""
-    try:
-        return msgspec.json.decode(memory or b"{}", type=_Memory)
-    except ValueError:
-        return _Memory()
+    return decode_or_none(memory, _Memory) or _Memory()

@@ -1,12 +1,12 @@
 """One module for each subcommand."""
 
-from pathlib import Path
-
 import click
+
+from ampcast.path_arguments import FILE
 
 config_option = click.option(
     "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     default="site.toml",
     show_default=True,
     help="The site file.",

@@ -10,7 +10,7 @@ import click
 
 from ampcast.durable import sync_folder
 from ampcast.errors import AmpcastError
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE
 from ampcast.site.config import load_site
 from ampcast_agent.backup import is_backup, write_backup
 from ampcast_agent.commands import config_option

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from ampcast.errors import AmpcastError
+from ampcast.path_arguments import FILE
 from ampcast.site.config import parse_site
 from ampcast_agent.commissioning.interview import SCADA_WARNING, WEATHER_TERMS, interview
 from ampcast_agent.commissioning.site_text import Draft, Keys, render
@@ -20,7 +21,7 @@ _TEXT_KEYS = ("id", "column", "version", "username", "client_id", "profile")
     "--config",
     default="site.toml",
     show_default=True,
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="The file to write.",
 )
 @click.option("--id", "site_id", help="The site's id.")

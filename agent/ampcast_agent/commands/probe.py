@@ -8,6 +8,7 @@ import click
 import msgspec
 
 from ampcast.errors import AmpcastError
+from ampcast.path_arguments import FILE
 from ampcast.site.buses import Bus, check_unit
 from ampcast.site.config import load_site
 from ampcast.site.profiles import find_profile, profiles
@@ -30,7 +31,7 @@ _POSITIVE = click.FloatRange(0, 1e6, min_open=True)
 @click.option("--function", type=click.Choice([3, 4]), default=3, help="With --address: 3, holding, or 4, input.")
 @click.option("--expect", type=_POSITIVE, multiple=True, help="L1's amps on the front panel. Repeat for L2 and L3.")
 @click.option("--ct-ratio", "--ct-primary-a", "ratio", type=_POSITIVE, help="What the device's value is multiplied by.")
-@click.option("--config", type=click.Path(dir_okay=False, path_type=Path), help="DEVICE is then a feeder in this file.")
+@click.option("--config", type=FILE, help="DEVICE is then a feeder in this file.")
 @click.option("--baud", type=click.IntRange(300, 1_000_000), help="Serial; 19200 by default.")
 @click.option("--parity", type=click.Choice(["even", "odd", "none"]), help="Serial; even by default.")
 @click.option("--stop-bits", type=click.Choice([1, 2]), help="Serial; 1 by default.")

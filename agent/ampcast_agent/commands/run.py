@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from ampcast.path_arguments import FILE
 from ampcast.site.config import load_site
 from ampcast_agent.commands import config_option
 from ampcast_agent.journal import log_to_stderr
@@ -15,7 +16,7 @@ from ampcast_agent.service import serve
 @config_option
 @click.option(
     "--model",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="A bundle in amps to start with. It is taken once, so a model pushed later stays active.",
 )
 def run(config: Path, model: Path | None) -> None:

@@ -1,7 +1,6 @@
 """Answering `ampcast pull`. The asker keeps its own place, so the agent remembers nothing between pages."""
 
-import msgspec
-
+from ampcast.decoding import decode_or_none
 from ampcast.messages.control import HistoryPage, PullRequest
 from ampcast.quantities import WEATHER_COLUMNS
 from ampcast.site.config import SiteConfig
@@ -12,10 +11,7 @@ MAX_REQUEST_BYTES = 1024
 
 
 def read_request(payload: bytes) -> PullRequest | None:
-    try:
-        return msgspec.json.decode(payload[:MAX_REQUEST_BYTES], type=PullRequest)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
+    return decode_or_none(payload[:MAX_REQUEST_BYTES], PullRequest)
 
 
 def page_for(request: PullRequest, site: SiteConfig, host: Host, model: str | None) -> HistoryPage:

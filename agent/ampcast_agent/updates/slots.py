@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from ampcast.decoding import format_version_of
 from ampcast.durable import sync_folder, write_durably
 from ampcast.errors import AmpcastError
 from ampcast.messages.control import Order, Outcome
@@ -70,10 +71,6 @@ class Slots(msgspec.Struct, frozen=True, kw_only=True):
         return [model for model in (self.active, self.previous) if model]
 
 
-class _Versioned(msgspec.Struct):
-    format_version: int
-
-
 def model_path(state_dir: Path, model: Model) -> Path:
     return state_dir / FOLDER / f"{model.sha256}.ampcast"
 
@@ -88,7 +85,7 @@ def read_slots(state_dir: Path) -> Slots:
     for path in (state_dir / FOLDER / name for name in _COPIES):
         try:
             content = path.read_bytes()
-            if (version := msgspec.json.decode(content, type=_Versioned).format_version) > FORMAT_VERSION:
+            if (version := format_version_of(content)) > FORMAT_VERSION:
                 raise AmpcastError(f"{path} has format {version}, from a later ampcast; install that version again")
             return msgspec.json.decode(content, type=Slots)
         except FileNotFoundError:

@@ -8,7 +8,8 @@ from typing import Any
 import click
 
 from ampcast.errors import AmpcastError
-from ampcast.login import FILE, Login, login_options
+from ampcast.login import Login, login_options
+from ampcast.path_arguments import FILE
 from ampcast.site.agent import MqttConfig
 from ampcast.site.config import load_site
 

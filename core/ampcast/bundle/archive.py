@@ -14,6 +14,7 @@ import msgspec
 import numpy as np
 
 from ampcast.bundle.manifest import FORMAT_VERSION, MAX_BUNDLE_BYTES, Manifest
+from ampcast.decoding import MALFORMED, format_version_of
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
 from ampcast.series import Floats, History
@@ -116,18 +117,14 @@ def _unzip(data: bytes) -> dict[str, bytes]:
         raise AmpcastError(f"the bundle is damaged, or is not a bundle ({error}); copy or train it again") from error
 
 
-class _Versioned(msgspec.Struct):
-    format_version: int
-
-
 def _parse_manifest(stored: bytes) -> Manifest:
     try:
-        version = msgspec.json.decode(stored, type=_Versioned).format_version
+        version = format_version_of(stored)
         if version != FORMAT_VERSION:
             raise AmpcastError(
                 f"the bundle has format version {version} and this ampcast reads {FORMAT_VERSION}; upgrade ampcast"
             )
         manifest = msgspec.json.decode(stored, type=Manifest)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
+    except MALFORMED as error:
         raise AmpcastError(f"the bundle is damaged: its manifest cannot be read ({error})") from error
     return msgspec.structs.replace(manifest, id=hashlib.sha256(stored).hexdigest()[:12])

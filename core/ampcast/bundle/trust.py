@@ -16,6 +16,7 @@ import msgspec
 from ampcast.bundle.manifest import MAX_BUNDLE_BYTES, Manifest
 from ampcast.bundle.public_key import PublicKey, parse_public_key
 from ampcast.bundle.transfer import CHUNK_BYTES, chunk_count
+from ampcast.decoding import MALFORMED
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
 from ampcast.messages.control import Cause, Chunk, Order, Parcel, SignedOrder
@@ -44,7 +45,7 @@ def find_signer(payload: bytes, trusted_keys: Sequence[str]) -> tuple[SignedOrde
     unsigned = Refusal("unsigned", "it carries no signature; sign the bundle with `ampcast push --key KEY`")
     try:
         signed = msgspec.json.decode(payload, type=SignedOrder)
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except MALFORMED as error:
         raise unsigned from error
     if not signed.signature:
         raise unsigned
@@ -73,7 +74,7 @@ def check_order(
         raise Refusal("tampered", f"the signature of key {key.id} does not match the order, so it was altered")
     try:
         order = msgspec.json.decode(signed.order, type=Order)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except MALFORMED as error:
         raise Refusal("bad-bundle", f"this agent cannot read the order ({error}); upgrade the device") from error
     check_standing(order, key.id, site_id, trusted_keys)
     remedy = f"sign it again with --counter {counter + 1}"
@@ -101,7 +102,7 @@ def check_chunk(parcel: Parcel, index: int, payload: bytes) -> bytes:
     name = f"chunk {index + 1} of {len(parcel.chunks)}"
     try:
         data = msgspec.json.decode(payload, type=Chunk).data
-    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+    except MALFORMED as error:
         raise Refusal("tampered", f"{name} is not a chunk's message; push again") from error
     _check_content(name, data, min(CHUNK_BYTES, parcel.size - index * CHUNK_BYTES), parcel.chunks[index])
     return data

@@ -7,7 +7,7 @@ trips, the forecast is what the feeder would carry if restored, until it has bee
 
 import numpy as np
 
-from ampcast.forecasting.rolling import trailing_mean
+from ampcast.forecasting.rolling import last_where, trailing_mean
 from ampcast.forecasting.windows import WINDOW_H, FeederSeries
 from ampcast.quantities import MEDIAN, QUANTILE_LEVELS
 from ampcast.series import Flags, Floats, Ints
@@ -27,9 +27,8 @@ def time_dead(load: Floats, trip: Flags) -> tuple[Ints, Ints]:
 
     A gap in the readings does not end an outage.
     """
-    position = np.arange(len(load))
-    latest = np.maximum.accumulate(np.where(np.isnan(load), 0, position))
-    return run_lengths(trip[latest])[latest], position - latest
+    latest = last_where(~np.isnan(load))
+    return run_lengths(trip[latest])[latest], np.arange(len(load)) - latest
 
 
 def outage_chance(series: FeederSeries, origins: Ints, leads: int, outages_h: tuple[float, ...]) -> Floats:

@@ -3,12 +3,17 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from ampcast.series import Floats
+from ampcast.series import Flags, Floats, Ints
 
 
 def earlier(values: Floats, steps: int) -> Floats:
     """Each position holds the value from `steps` before it, or NaN."""
     return np.concatenate([np.full(steps, np.nan), values])[: len(values)]
+
+
+def last_where(flags: Flags) -> Ints:
+    """At each position, the latest one up to it where the flag is up, or 0."""
+    return np.maximum.accumulate(np.where(flags, np.arange(len(flags)), 0))
 
 
 def earlier_days(values: Floats, per_day: int, days: int) -> Floats:

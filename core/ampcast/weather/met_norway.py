@@ -64,5 +64,5 @@ def wait_s(headers: Message) -> float:
     try:
         expires, now = (parsedate_to_datetime(headers.get(name, "")) for name in ("Expires", "Date"))
         return min(max((expires - now).total_seconds(), HOUR_S), DAY_S)
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, OverflowError):
         return HOUR_S

@@ -8,14 +8,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from ampcast.grid import HOUR_S, Grid
-
-# A little beyond the world records, and beyond what a sensor's own error adds at saturation and at night.
-PLAUSIBLE = {
-    "temperature_c": (-90.0, 60.0),
-    "humidity_pct": (0.0, 105.0),
-    "wind_speed_ms": (0.0, 115.0),
-    "irradiance_wm2": (-20.0, 2000.0),
-}
+from ampcast.quantities import PLAUSIBLE_WEATHER
 
 # Across a longer gap, a straight line would flatten the day's swing.
 MAX_GAP_S = 6 * HOUR_S
@@ -82,7 +75,7 @@ def place(curves: Mapping[str, Sequence[Piece]], grid: Grid, start_s: int, end_s
 
 
 def _believable(name: str, times_s: Sequence[int], values: Sequence[float | None]) -> list[tuple[int, float]]:
-    low, high = PLAUSIBLE[name]
+    low, high = PLAUSIBLE_WEATHER[name]
     pairs = zip(times_s, values, strict=True)
     return [(time_s, value) for time_s, value in pairs if value is not None and low <= value <= high]
 

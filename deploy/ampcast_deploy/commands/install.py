@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE, FOLDER
 from ampcast_deploy.install.device.contents import CREDENTIALS, INSTALLER, WHEELS, target_name
 from ampcast_deploy.install.device.facts import Target, sha256_of
 from ampcast_deploy.install.hosts import check_access, find_facts, reach
@@ -23,7 +23,7 @@ _DEBIAN_PYTHONS = ("3.11", "3.13")
 @click.argument("host", metavar="[USER@HOST]", required=False)
 @click.option("--config", type=FILE, default="site.toml", show_default=True, help="The site file.")
 @click.option("--model", type=FILE, help="A bundle in amps to start with.")
-@click.option("--kit", type=click.Path(file_okay=False, path_type=Path), help="Only write a kit, to this new folder.")
+@click.option("--kit", type=FOLDER, help="Only write a kit, to this new folder.")
 @click.option("--arch", type=click.Choice(MACHINES), help="The kit's processor.  [default: aarch64]")
 @click.option("--python", "pythons", multiple=True, help="The kit's Python; repeatable.  [default: 3.11 and 3.13]")
 @click.option("-o", "--ssh-option", "ssh_options", multiple=True, help="As for ssh -o, such as Port=2222; repeatable.")

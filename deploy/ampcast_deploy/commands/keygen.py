@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE
 from ampcast_deploy.control.keys import create_key
 
 

@@ -12,7 +12,7 @@ from ampcast.bundle.signing import public_key_of
 from ampcast.bundle.transfer import pack_carried, unpack_carried
 from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE
 from ampcast.site.config import SiteConfig
 from ampcast_deploy.control.delivery import deliver
 from ampcast_deploy.control.options import KEY_HELP, Access, access_options, config_option

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from ampcast.grid import epoch_s
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE
 from ampcast.site.config import load_site
 from ampcast_deploy.control.options import Access, access_options, config_option
 from ampcast_deploy.control.pulling import pull_history
@@ -25,7 +25,7 @@ def pull(config: Path, out: Path, first_day: datetime | None, access: Access) ->
     from_s = max(int(epoch_s(first_day, site.grid.zone)), 0) if first_day else 0
     with access.session(site) as session:
         pulled = pull_history(session, site, access.timeout_s, from_s).history
-    history = add_to_file(out, pulled, site.history.unit or "A")
+    history = add_to_file(out, pulled, site.history.unit)
     kept = history.between(pulled.start_s, pulled.end_s).load
     if others := [name for name, load in pulled.load.items() if not np.array_equal(load, kept[name], equal_nan=True)]:
         click.echo(

@@ -13,12 +13,13 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ampcast.broker import BrokerError
 from ampcast.bundle.transfer import split
+from ampcast.decoding import decode_or_none
 from ampcast.errors import AmpcastError
 from ampcast.messages.control import Chunk, ControlState, ControlTopics, Outcome, Parcel, fingerprint
 from ampcast.messages.envelope import encode
 from ampcast.printable import printable
 from ampcast_deploy.control.orders import Shipment, look, order_in, sign_next
-from ampcast_deploy.control.session import Session, decode
+from ampcast_deploy.control.session import Session
 
 FIRST_ANSWER_S = 5
 BATCH = 8
@@ -105,7 +106,7 @@ class Delivery:
         return outcome
 
     def _state(self) -> ControlState | None:
-        return decode(self._session.latest.get(self._topics.state), ControlState)
+        return decode_or_none(self._session.latest.get(self._topics.state), ControlState)
 
     def _outcome(self) -> Outcome | None:
         state = self._state()

@@ -10,12 +10,13 @@ from ampcast.bundle.archive import read_bundle
 from ampcast.bundle.signing import sign
 from ampcast.bundle.transfer import describe
 from ampcast.bundle.trust import Refusal, check_fit
+from ampcast.decoding import decode_or_none
 from ampcast.errors import AmpcastError
 from ampcast.messages.control import ControlState, ControlTopics, Order, Parcel, SignedOrder
 from ampcast.site.config import SiteConfig
 from ampcast_deploy.control import ledger
 from ampcast_deploy.control.keys import whoami
-from ampcast_deploy.control.session import Session, decode
+from ampcast_deploy.control.session import Session
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,14 @@ def load_shipment(path: Path, site: SiteConfig) -> Shipment:
 def look(session: Session, site_id: str) -> Situation:
     topics = ControlTopics(site_id)
     session.watch(topics.state, topics.order)
-    return Situation(decode(session.latest.get(topics.state), ControlState), order_in(session.latest.get(topics.order)))
+    return Situation(
+        decode_or_none(session.latest.get(topics.state), ControlState), order_in(session.latest.get(topics.order))
+    )
 
 
 def order_in(payload: bytes | None) -> Order | None:
-    signed = decode(payload, SignedOrder)
-    return decode(signed.order, Order) if signed else None
+    signed = decode_or_none(payload, SignedOrder)
+    return decode_or_none(signed.order, Order) if signed else None
 
 
 def sign_next(

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ampcast.decoding import decode_or_none
 from ampcast.errors import AmpcastError
 from ampcast.grid import DAY_S
 from ampcast.messages.control import ControlTopics, HistoryPage, PullRequest
@@ -14,7 +15,7 @@ from ampcast.messages.envelope import encode
 from ampcast.quantities import WEATHER_COLUMNS
 from ampcast.series import Floats, History
 from ampcast.site.config import SiteConfig
-from ampcast_deploy.control.session import Session, decode
+from ampcast_deploy.control.session import Session
 
 ASK_AGAIN_S = 10
 MAX_SPAN_S = 50 * 366 * DAY_S
@@ -59,7 +60,11 @@ def _fetch_page(session: Session, site: SiteConfig, from_s: int, wait_s: float) 
     request = PullRequest(site=site.site.id, nonce=secrets.token_hex(8), from_s=from_s)
 
     def answer() -> HistoryPage | None:
-        pages = (decode(payload, HistoryPage) for payload in list(session.recent) if request.nonce.encode() in payload)
+        pages = (
+            decode_or_none(payload, HistoryPage)
+            for payload in list(session.recent)
+            if request.nonce.encode() in payload
+        )
         return next(filter(None, pages), None)
 
     deadline_s, pause_s = time.monotonic() + wait_s, ASK_AGAIN_S

@@ -5,9 +5,8 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from typing import Self, TypeVar
+from typing import Self
 
-import msgspec
 from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.reasoncodes import ReasonCode
 
@@ -15,16 +14,6 @@ from ampcast.broker import BrokerError, connect, make_client
 from ampcast.site.agent import MqttConfig
 
 MAX_PACKET_BYTES = 1_000_000
-
-Decoded = TypeVar("Decoded", bound=msgspec.Struct)
-
-
-def decode(payload: bytes | str | None, kind: type[Decoded]) -> Decoded | None:
-    """The message, or None for an absent, cleared or malformed one."""
-    try:
-        return msgspec.json.decode(payload or b"", type=kind)
-    except (msgspec.DecodeError, UnicodeError, RecursionError):
-        return None
 
 
 class Session:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ampcast.clean_table import TIME_COLUMN, parse_header, suffix_unit, write_clean_table
+from ampcast.clean_table import TIME_COLUMN, parse_header, reads_as_amps, suffix_unit, write_clean_table
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
 from ampcast.quantities import WEATHER_COLUMNS, Unit
@@ -22,18 +22,20 @@ class Table:
     units: dict[str, Unit]
 
 
-def add_to_file(path: Path, pulled: History, unstated_unit: Unit) -> History:
+def add_to_file(path: Path, pulled: History, site_unit: Unit | None) -> History:
     """Fill the file's empty cells and extend it, and return all that it then holds.
 
-    `unstated_unit` is what the site file takes a column for if its header names no unit.
+    `site_unit` is what the site file takes a column for if its header names no unit.
     """
     # Bare, these headers would be read back as power.
-    units: dict[str, Unit] = {feeder: "A" for feeder in pulled.load if not _is_amps(suffix_unit(feeder), unstated_unit)}
+    units: dict[str, Unit] = {
+        feeder: "A" for feeder in pulled.load if not reads_as_amps(suffix_unit(feeder), site_unit)
+    }
     history = pulled
     if path.is_file():
         try:
             if held := _read(path, pulled):
-                _check_feeders(held, pulled, unstated_unit)
+                _check_feeders(held, pulled, site_unit)
                 history, units = held.history.over(pulled), units | held.units
         except (ValueError, csv.Error) as error:
             raise AmpcastError(
@@ -44,16 +46,12 @@ def add_to_file(path: Path, pulled: History, unstated_unit: Unit) -> History:
     return history
 
 
-def _is_amps(unit: Unit, unstated_unit: Unit) -> bool:
-    return (unstated_unit if unit == "unknown" else unit) == "A"
-
-
-def _check_feeders(held: Table, pulled: History, unstated_unit: Unit) -> None:
+def _check_feeders(held: Table, pulled: History, site_unit: Unit | None) -> None:
     shared = [feeder for feeder in pulled.load if feeder in held.units]
     if not shared:
         raise ValueError("it has none of this site's feeders")
     for feeder in shared:
-        if not _is_amps(held.units[feeder], unstated_unit):
+        if not reads_as_amps(held.units[feeder], site_unit):
             raise ValueError(f'"{feeder}" is not in amps there; if it is, write its header as "{feeder} [A]"')
 
 

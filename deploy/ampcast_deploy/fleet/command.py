@@ -11,7 +11,7 @@ import click
 import msgspec
 from rich.console import Console
 
-from ampcast.login import FILE
+from ampcast.path_arguments import EXISTING_FOLDER, FILE, FOLDER
 from ampcast_deploy.control.options import KEY_HELP, Access, access_options, open_key
 from ampcast_deploy.fleet import summary
 from ampcast_deploy.fleet.each import for_each
@@ -19,15 +19,13 @@ from ampcast_deploy.fleet.health import LOOKS_AT_ONCE, health_row, read_health
 from ampcast_deploy.fleet.rollout import AT_ONCE, Rollout
 from ampcast_deploy.fleet.sites import Member, history_entries, read_fleet
 from ampcast_deploy.fleet.summary import Row
-from ampcast_trainer.commands.common import FOLDER
 from ampcast_trainer.commands.planning import Planner, plan_options
 
 if TYPE_CHECKING:
     from ampcast_deploy.fleet.training import Campaign
 
-_EXISTING_FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
-_sites_argument = click.argument("sites", type=_EXISTING_FOLDER)
+_sites_argument = click.argument("sites", type=EXISTING_FOLDER)
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print the rows as JSON.")
 _out_option = click.option("--out", type=FOLDER, required=True, help="Holds a folder for each site, and the summary.")
 
@@ -44,7 +42,7 @@ def _campaign_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--force", is_flag=True, help="Also redo the sites that an earlier run finished."),
         click.option("--jobs", type=click.IntRange(1, 1024), help="Sites at a time.  [default: half the cores]"),
         click.option("--scheduler", metavar="ADDRESS", help="A Dask scheduler, in place of local processes."),
-        click.option("--history", type=_EXISTING_FOLDER, help="Where the history files are.  [default: SITES]"),
+        click.option("--history", type=EXISTING_FOLDER, help="Where the history files are.  [default: SITES]"),
         _out_option,
         _sites_argument,
     ):

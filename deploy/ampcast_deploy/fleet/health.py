@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from ampcast.decoding import decode_or_none
 from ampcast.messages.control import ControlState, ControlTopics
 from ampcast.messages.status import StatusMessage
 from ampcast.messages.topics import status_topic
 from ampcast.site.config import SiteConfig
 from ampcast_deploy.control.options import Access
-from ampcast_deploy.control.session import decode
 from ampcast_deploy.fleet.summary import Row, State
 
 LOOKS_AT_ONCE = 32
@@ -35,7 +35,7 @@ def read_health(site: SiteConfig, access: Access) -> Health:
     with access.session(site) as session:
         session.watch(*topics)
         status, control = map(session.latest.get, topics)
-    return Health(decode(status, StatusMessage), decode(control, ControlState))
+    return Health(decode_or_none(status, StatusMessage), decode_or_none(control, ControlState))
 
 
 def health_row(name: str, health: Health, now: datetime) -> Row:

@@ -11,7 +11,7 @@ from rich.text import Text
 from ampcast.bundle.archive import read_bundle
 from ampcast.bundle.comparison import Comparison
 from ampcast.errors import AmpcastError
-from ampcast.login import FILE
+from ampcast.path_arguments import EXISTING_FILE, FILE, FOLDER
 from ampcast.site.config import load_site
 from ampcast_deploy.commands.ordering import Ordering
 from ampcast_deploy.control.options import KEY_HELP, Access, access_options, config_option, open_key
@@ -20,7 +20,7 @@ from ampcast_deploy.retrain.contest import run_contest
 from ampcast_deploy.retrain.fairness import LONGEST_TEST_DAYS, SHORTEST_TEST_DAYS
 from ampcast_deploy.retrain.gathering import find_deployed, merged_records, pull_and_keep
 from ampcast_deploy.retrain.staging import BUNDLE, products_in, stage
-from ampcast_trainer.commands.common import EXISTING_FILE, FOLDER, tell_notes
+from ampcast_trainer.commands.common import tell_notes
 from ampcast_trainer.commands.planning import Planner, plan_options
 from ampcast_trainer.commands.progress import tell_stage
 from ampcast_trainer.history.options import ReadFlags, history_options

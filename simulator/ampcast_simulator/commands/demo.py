@@ -5,8 +5,9 @@ from pathlib import Path
 
 import click
 
+from ampcast.path_arguments import EXISTING_FILE
 from ampcast_simulator.interrupts import stop_as_on_ctrl_c
-from ampcast_trainer.commands.common import EXISTING_FILE, country_option
+from ampcast_trainer.commands.common import country_option
 from ampcast_trainer.commands.ranges import EFFORT, NumberRange
 from ampcast_trainer.history.options import ReadFlags, history_options
 

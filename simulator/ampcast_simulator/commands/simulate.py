@@ -13,6 +13,7 @@ import numpy as np
 from ampcast.clean_table import write_clean_table
 from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
+from ampcast.path_arguments import FOLDER
 from ampcast.site.config import load_site, parse_site
 from ampcast_simulator.interrupts import stop_as_on_ctrl_c
 from ampcast_simulator.riverside.feeders import Riverside
@@ -35,7 +36,7 @@ and while that runs:
 @click.option(
     "--out",
     "folder",
-    type=click.Path(file_okay=False, path_type=Path),
+    type=FOLDER,
     help="A folder for site.toml and history.csv. Without it, the site file is printed.",
 )
 @click.option(

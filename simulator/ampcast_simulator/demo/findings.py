@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ampcast.forecasting.forecaster import Forecast
 from ampcast.grid import HOUR_S
 from ampcast.metrics import actual_ahead, same_as_before
 from ampcast.quantities import HORIZON_S, QUANTILE_LEVELS
@@ -15,8 +14,7 @@ from ampcast.series import History
 from ampcast.site.config import SiteConfig
 from ampcast_simulator.demo.scenario import POLL_S, Scenario
 from ampcast_simulator.demo.transcript import Transcript
-from ampcast_trainer.backtest import Backtest
-from ampcast_trainer.scores import Score, score
+from ampcast_trainer.scores import Score, score_forecasts
 
 _LEADS = HORIZON_S // HOUR_S
 _ROUNDING_A = 0.06
@@ -106,17 +104,8 @@ def _score(transcript: Transcript, load: History, feeder: str, origins_s: range)
         if (forecast := transcript.forecasts.get((feeder, origin_s))) and forecast.points:
             quantiles[row] = [point.quantiles for point in forecast.points]
     origins, amps = np.array([load.index(origin_s) for origin_s in origins_s]), load.load[feeder]
-    arrived = Backtest(
-        feeder=feeder,
-        origins_s=np.array(origins_s),
-        quantiles=quantiles,
-        members=quantiles[..., :0],
-        reasons=[],
-        actual=actual_ahead(amps, origins, _LEADS),
-        yesterday=same_as_before(amps, origins, _LEADS, load.grid.per_day),
-        latest=Forecast(feeder, origins_s[-1], HOUR_S, None, None, "fallback", (), b""),  # Scoring does not read it.
-    )
-    return score(arrived, "A", ())
+    yesterday = same_as_before(amps, origins, _LEADS, load.grid.per_day)
+    return score_forecasts(quantiles, actual_ahead(amps, origins, _LEADS), yesterday, "A", {})
 
 
 def _overloads(transcript: Transcript) -> list[Overload]:

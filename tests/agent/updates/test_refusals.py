@@ -9,9 +9,9 @@ from itertools import count, pairwise
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ampcast.bundle.transfer import describe, split
+from ampcast.decoding import decode_or_none
 from ampcast.messages.control import Chunk, ControlState, ControlTopics, fingerprint
 from ampcast.messages.envelope import encode
-from ampcast_deploy.control.session import decode
 from tests.support.mosquitto import wait_until
 from tests.support.updates import QUICK, ampcast, fresh_bundle, model_id
 
@@ -61,7 +61,7 @@ def test_each_bad_push_is_refused_with_its_reason_while_forecasts_go_on(desk, br
     room.wait_for("town/forecast", lambda forecast: forecast["model"] == model_id(active))
 
     def outcome_of(payload):
-        states = [decode(each.payload, ControlState) for each in room.received if each.topic == topics.state]
+        states = [decode_or_none(each.payload, ControlState) for each in room.received if each.topic == topics.state]
         outcome = states[-1].outcome_of(fingerprint(payload))
         return outcome if outcome and outcome.is_final else None
 

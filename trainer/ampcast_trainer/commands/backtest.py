@@ -10,7 +10,7 @@ from rich.console import Console
 from ampcast.bundle.archive import read_bundle
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid, epoch_s
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.backtest import replay
 from ampcast_trainer.backtest_table import append_backtest

@@ -9,6 +9,7 @@ import click
 
 from ampcast.errors import AmpcastError
 from ampcast.grid import STEPS_MINUTES, Grid
+from ampcast.path_arguments import EXISTING_FILE
 from ampcast.site.config import SiteConfig, load_site
 from ampcast_trainer.history.options import ReadFlags, ReadOptions
 
@@ -16,8 +17,6 @@ if TYPE_CHECKING:
     from ampcast.bundle.archive import Bundle
     from ampcast_trainer.history.records import Records
 
-EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-FOLDER = click.Path(file_okay=False, path_type=Path)
 
 files_argument = click.argument("files", metavar="FILE...", nargs=-1, required=True, type=EXISTING_FILE)
 bundle_argument = click.argument("bundle_path", metavar="BUNDLE", type=EXISTING_FILE)

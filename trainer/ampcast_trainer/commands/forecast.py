@@ -8,6 +8,7 @@ from ampcast.bundle.archive import read_bundle
 from ampcast.errors import AmpcastError
 from ampcast.messages.compose import forecast_message
 from ampcast.messages.envelope import encode
+from ampcast.path_arguments import EXISTING_FILE
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.backtest import replay
 from ampcast_trainer.commands import common
@@ -16,7 +17,7 @@ from ampcast_trainer.history.options import ReadFlags, history_options
 
 @click.command()
 @common.bundle_argument
-@click.argument("files", metavar="[FILE]...", nargs=-1, type=common.EXISTING_FILE)
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=EXISTING_FILE)
 @common.config_option
 @history_options
 def forecast(bundle_path: Path, files: tuple[Path, ...], site: SiteConfig | None, reading: ReadFlags) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE
 from ampcast.printable import printable
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.commands import common
@@ -32,14 +32,18 @@ def inspect(
     if out:
         common.refuse_to_overwrite(out, (*files, *reading.weather_paths))
 
-    from ampcast.clean_table import write_clean_table
+    from ampcast.clean_table import reads_as_amps, suffix_unit, write_clean_table
     from ampcast_trainer.history.reader import read_history
     from ampcast_trainer.history.summary import summary_lines
 
     records = read_history(files, options)
     if out:
-        # A site's feeder would be read back as amps, so any other unit is written beside its id.
-        units = {feeder: unit for feeder, unit in records.units.items() if site and unit != "A"}
+        # The site file decides how a bare header is read back, so a header is bare only if that and the load are amps.
+        units = {
+            feeder: unit
+            for feeder, unit in records.units.items()
+            if site and not (unit == "A" and reads_as_amps(suffix_unit(feeder), site.history.unit))
+        }
         out.parent.mkdir(parents=True, exist_ok=True)
         write_clean_table(out, records.history, units)
     encoding = sys.stdout.encoding or "ascii"

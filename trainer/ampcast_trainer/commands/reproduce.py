@@ -8,7 +8,7 @@ from rich.console import Console
 from ampcast.durable import write_durably
 from ampcast.errors import AmpcastError
 from ampcast.grid import Grid
-from ampcast.login import FILE
+from ampcast.path_arguments import FILE
 from ampcast.site.keys import suggest
 from ampcast_trainer.commands import common
 from ampcast_trainer.commands.ranges import NumberRange, seed_option

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 from rich.console import Console
 
+from ampcast.path_arguments import FOLDER
 from ampcast.site.config import SiteConfig
 from ampcast_trainer.commands import common
 from ampcast_trainer.commands.planning import Planner, plan_options
@@ -22,7 +23,7 @@ from ampcast_trainer.sufficiency import check_enough
     "--out",
     "out_dir",
     required=True,
-    type=common.FOLDER,
+    type=FOLDER,
     help="The folder for model.ampcast, report.html and metrics.json.",
 )
 @common.config_option

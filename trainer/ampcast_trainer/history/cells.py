@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import polars as pl
 
+from ampcast.forecasting.rolling import last_where
 from ampcast.series import Flags, Floats, Ints
 from ampcast.site.history import DecimalMark
 
@@ -157,4 +158,4 @@ def _drain(blocks: list[np.ndarray]) -> np.ndarray:
 
 def fill_down(cells: Ints, present: Flags) -> Ints:
     """Each absent cell takes the last present one above it, as under a merged cell."""
-    return cells[np.maximum.accumulate(np.where(present, np.arange(len(cells)), 0))]
+    return cells[last_where(present)]

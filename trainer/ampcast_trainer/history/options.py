@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from ampcast.grid import Grid
+from ampcast.path_arguments import EXISTING_FILE
 from ampcast.quantities import Unit
 from ampcast.site.history import DateOrder, DecimalMark, HistoryConfig, Sampling, Stamps, StatedUnit
 from ampcast_trainer.commands.ranges import NumberRange
@@ -57,7 +58,7 @@ _OPTIONS = (
         "--weather",
         "weather_paths",
         multiple=True,
-        type=click.Path(exists=True, dir_okay=False, path_type=Path),
+        type=EXISTING_FILE,
         help="A file that holds weather only. Repeat for several.",
     ),
     click.option("--unit", type=_one_of(*get_args(StatedUnit)), help="The unit of load columns that state none."),

@@ -6,6 +6,7 @@ import click
 import numpy as np
 import torch
 
+from ampcast.path_arguments import FILE
 from ampcast_trainer.pretraining.corpus import simulated_examples
 from ampcast_trainer.pretraining.fitting import pretrain
 from ampcast_trainer.pretraining.weights import WEIGHTS, save_weights
@@ -15,7 +16,7 @@ from ampcast_trainer.pretraining.weights import WEIGHTS, save_weights
 @click.option("--feeders", default=16_000, show_default=True, help="Simulated feeders; each takes 0.5 MB of memory.")
 @click.option("--steps", default=24_000, show_default=True)
 @click.option("--seed", default=0, show_default=True)
-@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), default=WEIGHTS)
+@click.option("--out", type=FILE, default=WEIGHTS)
 def main(feeders: int, steps: int, seed: int, out: Path) -> None:
     """Fit the CNN-LSTM to simulated feeders and save its weights."""
     torch.manual_seed(seed)

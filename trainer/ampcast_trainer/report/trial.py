@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ampcast.forecasting.quality import FEWEST_MODEL_H
+from ampcast.forecasting.rolling import last_where
 from ampcast.metrics import Errors, actual_ahead, errors, same_as_before
 from ampcast.quantities import MEDIAN
 from ampcast.series import Floats, History, Ints
@@ -68,7 +69,7 @@ def trial_of(history: History, feeder: str, origins_s: Ints, quantiles: Floats, 
     origins = (origins_s - history.start_s) // history.grid.step_s
     yesterday = same_as_before(load, origins, leads, per_day)
     last_week = same_as_before(load, origins, leads, 7 * per_day)
-    last_read = np.maximum.accumulate(np.where(np.isnan(load), 0, np.arange(len(load))))[origins - 1]
+    last_read = last_where(~np.isnan(load))[origins - 1]
     median = quantiles[..., MEDIAN]
     forecasts = {
         BLEND: median,

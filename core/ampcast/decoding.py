@@ -1,0 +1,27 @@
+"""JSON from a broker or a stored file, which may be anything."""
+
+from typing import TypeVar
+
+import msgspec
+
+MALFORMED = (msgspec.DecodeError, UnicodeError, RecursionError)
+"""What decoding can raise."""
+
+Decoded = TypeVar("Decoded")
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def decode_or_none(payload: bytes | str | None, kind: type[Decoded]) -> Decoded | None:
+    """None for an absent, cleared or malformed payload."""
+    try:
+        return msgspec.json.decode(payload or b"", type=kind)
+    except MALFORMED:
+        return None
+
+
+def format_version_of(stored: bytes) -> int:
+    """Read before the rest, whose shape a later version may have changed."""
+    return msgspec.json.decode(stored, type=_Versioned).format_version
