@@ -17,12 +17,14 @@ from ampcast.errors import AmpcastError
 from ampcast.grid import HOUR_S
 from ampcast.messages.topics import site_topic
 from ampcast.quantities import HORIZON_S
+from ampcast.site.agent import MqttConfig
 from ampcast.site.config import SiteConfig
 from ampcast.weather.feed import fetch_forecast
 from ampcast_agent.commissioning.findings import Finding, judge_clock, judge_disk, judge_feeders
 from ampcast_agent.lock import is_locked
 from ampcast_agent.modbus.poller import Poller
 from ampcast_agent.modbus.samples import Sample, WeatherSample
+from ampcast_agent.sparkplug.session import session_of
 from ampcast_agent.timing.clock import SystemClock
 
 
@@ -81,19 +83,26 @@ def try_broker(site: SiteConfig) -> Iterator[Finding]:
         yield Finding("FAIL", "broker", str(error))
         return
     warnings = expiry_warnings(certificates(mqtt, client), time.time())
-    topic = site_topic(site.site.id, "check")
-    answer = _publish(client, topic, mqtt.timeout_s)
+    findings = [_try_topic(client, mqtt, site_topic(site.site.id, "check"), site_topic(site.site.id, "#"))]
+    if site.sparkplug:
+        # The node publishes at QoS 0, where a denial is silent, so only this can find one.
+        node = session_of(site)
+        findings.append(_try_topic(client, mqtt, node.topic("check"), node.topic("+", "#")))
     client.disconnect()
-    if answer is None:
-        yield Finding("FAIL", "broker", f"{mqtt.url} did not acknowledge a message; see the broker's log and its ACL")
-    elif answer.is_failure:
-        remedy = f"let this client write {site_topic(site.site.id, '#')} in the broker's ACL"
-        yield Finding("FAIL", "broker", f"{mqtt.url} denied a message on {topic} ({str(answer).lower()}); {remedy}")
-    else:
-        yield Finding("ok", "broker", f"{mqtt.url} took a message on {topic}")
+    yield from findings
     if mqtt.version != "5":
         warnings.append('MQTT 3.1.1 acknowledges even a message that it denies; use version = "5" if the broker can')
     yield from (Finding("warn", "broker", text) for text in warnings)
+
+
+def _try_topic(client: Client, mqtt: MqttConfig, topic: str, needed: str) -> Finding:
+    answer = _publish(client, topic, mqtt.timeout_s)
+    if answer is None:
+        return Finding("FAIL", "broker", f"{mqtt.url} did not acknowledge a message; see the broker's log and its ACL")
+    if answer.is_failure:
+        remedy = f"let this client write {needed} in the broker's ACL"
+        return Finding("FAIL", "broker", f"{mqtt.url} denied a message on {topic} ({str(answer).lower()}); {remedy}")
+    return Finding("ok", "broker", f"{mqtt.url} took a message on {topic}")
 
 
 def _publish(client: Client, topic: str, timeout_s: float) -> ReasonCode | None:

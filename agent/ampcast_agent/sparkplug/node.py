@@ -12,11 +12,10 @@ from ampcast.broker import connect, make_client
 from ampcast.errors import AmpcastError
 from ampcast.messages.catalogue import Published
 from ampcast.site.config import SiteConfig
-from ampcast.site.limits import SparkplugSettings
 from ampcast_agent.delivery.connection import agent_client_id
 from ampcast_agent.journal import log
 from ampcast_agent.sparkplug.payload import asks_for_rebirth
-from ampcast_agent.sparkplug.session import Packet, Session
+from ampcast_agent.sparkplug.session import Packet, session_of
 
 _TICK_S = 0.2
 _LONGEST_RETRY_S = 30.0
@@ -30,11 +29,10 @@ class SparkplugNode:
 
     def __init__(self, config: SiteConfig, now: Callable[[], float]) -> None:
         self.problem: str | None = None
-        settings = config.sparkplug or SparkplugSettings()
         self._mqtt, self._now = config.mqtt, now
         self._client_id = f"{agent_client_id(config)}-sparkplug"
         self._bd_seq_path = config.agent.state_dir / "sparkplug-bdseq"
-        self._session = Session(settings.group, settings.node or config.site.id, (each.id for each in config.feeders))
+        self._session = session_of(config)
         self._lock = threading.Lock()
         self._waiting: list[Packet] = []
         self._birth_due = True

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from ampcast.messages.alert import AlertMessage
 from ampcast.messages.catalogue import Published
 from ampcast.messages.status import StatusMessage
+from ampcast.site.config import SiteConfig
+from ampcast.site.limits import SparkplugSettings
 from ampcast_agent.sparkplug.metrics import blank_metrics, metrics_of
 from ampcast_agent.sparkplug.payload import REBIRTH, DataType, Metric, encode_payload
 
@@ -62,3 +64,8 @@ class Session:
     def _packet(self, verb: str, device: str | None, metrics: Iterable[Metric], now_s: float) -> Packet:
         seq, self._seq = self._seq, (self._seq + 1) % 256
         return Packet(self.topic(verb, device), encode_payload(now_s, metrics, seq))
+
+
+def session_of(config: SiteConfig) -> Session:
+    settings = config.sparkplug or SparkplugSettings()
+    return Session(settings.group, settings.node or config.site.id, (each.id for each in config.feeders))

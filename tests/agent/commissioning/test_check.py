@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -57,6 +58,26 @@ def test_a_denied_publish_fails_and_a_running_agent_keeps_its_devices(tmp_path, 
     assert "denied a message" in result.output
     assert "running agent" in result.output
     assert (result.exit_code, bus.connections) == (1, 0)
+
+
+def test_the_documented_acl_needs_the_documented_lines_for_sparkplug(tmp_path, make_broker):
+    docs = Path(__file__).parents[3] / "docs"
+    base, more = (
+        (docs / page).read_text().split("```text\n")[1].split("```")[0] for page in ("security.md", "sparkplug.md")
+    )
+    (tmp_path / "password").write_text("secret")
+    for acl, words in (
+        (base, "let this client write spBv1.0/ampcast/+/hill/# in"),
+        (base + more, "took a message on spBv1.0/ampcast/check/hill"),
+    ):
+        url = make_broker(acl=acl, users={"hill": "secret"}).url
+        (tmp_path / "site.toml").write_text(
+            'site = {id = "hill", timezone = "UTC"}\n'
+            f'mqtt = {{url = "{url}", username = "hill", password_file = "password"}}\n[sparkplug]'
+        )
+        output = ampcast("check", "--config", tmp_path / "site.toml").output
+        assert "took a message on ampcast/v1/hill/check" in output
+        assert words in output
 
 
 @pytest.mark.parametrize(
