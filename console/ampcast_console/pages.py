@@ -31,7 +31,9 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.globals.update(link=_link, sparkline=sparkline, when=wording.when, MARKS=MARKS, STATES=STATES)
+_TEMPLATES.globals.update(
+    link=_link, sparkline=sparkline, when=wording.when, MARKS=MARKS, STATES=STATES, NOTHING_HEARD=wording.NOTHING_HEARD
+)
 _TEMPLATES.filters.update(
     {each.__name__: each for each in (wording.amps, wording.chance, wording.duration, wording.phrases, printable)}
 )

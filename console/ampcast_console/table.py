@@ -10,7 +10,7 @@ from rich.text import Text
 from ampcast.printable import printable
 from ampcast_console.board import Board
 from ampcast_console.rows import MARKS, STATES, FeederRow, feeder_rows, site_rows
-from ampcast_console.wording import NOTHING, amps, chance, when
+from ampcast_console.wording import NOTHING, NOTHING_HEARD, amps, chance, when
 
 _STYLES = {"overload": "bold white on red", "warning": "black on dark_orange", "watch": "yellow", "stale": "magenta"}
 
@@ -35,7 +35,7 @@ def overview_table(board: Board, now_s: float, max_rows: int | None = None) -> G
         summary.append(f"worst {max_rows} shown")
     if snapshot.refused:
         summary.append(f"{snapshot.refused} malformed ignored")
-    lines = [Text(", ".join(summary) or "No feeder has published yet.")]
+    lines = [Text(", ".join(summary) or ("No feeder has published yet." if sites else NOTHING_HEARD))]
     if snapshot.link_problem:
         lines.append(Text(f"STALE: {snapshot.link_problem}", "reverse magenta"))
     if silent := [f"{site.site} ({site.stale_because})" for site in sites if site.stale_because and not site.feeders]:

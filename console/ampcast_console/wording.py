@@ -9,6 +9,11 @@ from ampcast.errors import AmpcastError
 from ampcast.grid import DAY_S, HOUR_S, find_zone
 
 NOTHING = "\N{EN DASH}"
+# A broker may grant a subscription and then withhold every message, so the two cannot be told apart.
+NOTHING_HEARD = (
+    "No substation has published yet, or the broker hides them from this login. "
+    "A site file names the device's login; give the control room's with --username and --password-file."
+)
 
 _LATEST_S = 32_503_680_000  # The year 3000. A message may name a time that no calendar can show.
 _PHRASES = {
@@ -19,7 +24,7 @@ _PHRASES = {
     "level_change": "load far from usual",
     "gaps": "gaps in the readings",
     "stale_forecast": "forecast out of date",
-    "stale_readings": "no recent reading",
+    "stale_readings": "forecast lacks the last hours",
 }
 
 

@@ -12,8 +12,10 @@ from click.testing import CliRunner
 from ampcast.cli import main
 from ampcast.messages.catalogue import topic_of
 from ampcast.messages.envelope import encode
+from ampcast.messages.status import ClockStatus
 from ampcast_console.board import Board
 from ampcast_console.feed import subscribed
+from ampcast_console.server import serve_console
 from tests.support.messages import a_feeder, a_status, an_alert, publish
 from tests.support.mosquitto import wait_until
 from tests.support.programs import free_port
@@ -36,6 +38,25 @@ def test_watch_shows_what_the_broker_retains_to_its_own_user(make_broker, tmp_pa
     assert "quarry (agent offline)" in everything
     assert "riverside/town" in one
     assert "quarry" not in one
+
+
+def test_a_login_that_may_read_nothing_is_not_told_that_all_is_quiet(make_broker):
+    broker = make_broker(acl="topic write #\n")
+    publish(broker.subscribe("none"), a_status(int(time.time())))
+    assert "hides them from this login" in CliRunner().invoke(main, ["watch", "--once", "--broker", broker.url]).output
+
+
+@pytest.mark.parametrize(
+    ("synchronized", "words"), [(True, "synchronised"), (False, "free-running"), (None, "not known to be synchronised")]
+)
+def test_the_page_says_only_what_is_known_of_the_clock(broker, synchronized, words):
+    now_s = int(time.time())
+    status = a_status(now_s, clock=ClockStatus(trusted=True, synchronized=synchronized))
+    publish(broker.subscribe("none"), status, *a_feeder("warning", now_s, 432))
+    with serve_console(broker.config(), port=0) as url:
+        wait_until(lambda: b"feeder=town" in urllib.request.urlopen(url).read())
+        page = urllib.request.urlopen(f"{url}feeder?site=riverside&feeder=town").read().decode()
+    assert f"<dd>{words}</dd>" in page
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ class Health:
     def absence(self, now: datetime) -> str | None:
         """Why the agent counts as offline, if it does."""
         if self.status is None:
-            return "the broker holds no status of it"
+            return "the broker holds no status of it, or hides that from this login (--username)"
         if not self.status.online:
             return "its agent has stopped or lost its link"
         if self.status.valid_until and self.status.valid_until < now:

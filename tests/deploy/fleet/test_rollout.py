@@ -60,6 +60,7 @@ def test_the_status_of_hundreds_of_sites_leaves_no_socket_to_the_garbage_collect
     finally:
         gc.enable()
     assert [row["state"] for row in rows] == ["offline"] * 200
+    assert "--username" in rows[0]["detail"]
     assert after <= before
 
 
