@@ -69,6 +69,10 @@ def probe(
             if profile or address is not None:
                 raise click.UsageError("--config gives the registers; leave out --profile and --address")
             target = _from_site(config, device, ratio, bus_keys)
+        elif not set(device) & set(":./"):
+            raise click.UsageError(
+                f'write "{device}" as an address, such as tcp://HOST:502; for a feeder, add --config'
+            )
         else:
             target = _from_options(Bus(modbus=device, **bus_keys), unit, profile, address, function, ratio)
     except ValueError as error:

@@ -65,7 +65,7 @@ def _describe(message: StatusMessage, site: SiteConfig) -> Iterator[str]:
     trained = f"{message.model}, trained until {local(message.trained_until)}"
     synchronized = {True: ", synchronized", False: ", not synchronized", None: ""}[clock.synchronized]
     since = f" since {local(backlog.oldest_at)}" if backlog.oldest_at else ""
-    yield ""
+    yield "" if message.online else "\nIts last report, which no longer holds:"
     yield f"model    {trained if message.model else 'none; forecasts come from a profile of the readings'}"
     if message.retraining_due:
         yield f"         retraining is due: {message.retraining_reason}"

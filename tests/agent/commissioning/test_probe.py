@@ -122,6 +122,12 @@ def test_failures_are_explained(modbus, options, words):
     assert words in result.output
 
 
+def test_a_feeder_without_its_site_file_is_told_of_config():
+    result = ampcast("probe", "town")
+    assert result.exit_code != 0
+    assert "for a feeder, add --config" in result.output
+
+
 def test_the_list_says_how_well_each_profile_is_sourced():
     lines = ampcast("probe", "--list").output.splitlines()
     assert len(lines) == len(profiles())
