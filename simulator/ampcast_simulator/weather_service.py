@@ -1,8 +1,9 @@
-"""A loopback service that answers as Open-Meteo's forecast does."""
+"""A loopback service that answers as Open-Meteo's forecast and archive do."""
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from datetime import date
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlsplit
@@ -22,10 +23,29 @@ _VARIABLES = {
     "irradiance_wm2": ("shortwave_radiation", "W/m²", HOUR_S // 2),
 }
 _MOST_DAYS_AHEAD = 16
+_MOST_ARCHIVE_DAYS = 400
 
 
-def forecast_reply(forecast: WeatherForecast, now_s: float, past_days: int, forecast_days: int) -> bytes:
-    times_s = now_s // DAY_S * DAY_S + np.arange(-past_days * DAY_S, forecast_days * DAY_S, HOUR_S, dtype=float)
+def _forecast_days(query: Mapping[str, str], today: int) -> range:
+    past_days = range(MAX_PAST_DAYS + 1).index(int(query.get("past_days", 0)))
+    days_ahead = range(_MOST_DAYS_AHEAD + 1).index(int(query.get("forecast_days", 7)))
+    return range(today - past_days, today + days_ahead)
+
+
+def _archive_days(query: Mapping[str, str], today: int) -> range:
+    first, last = (
+        (date.fromisoformat(query.get(key, "")) - date(1970, 1, 1)).days for key in ("start_date", "end_date")
+    )
+    if not first <= last <= min(today, first + _MOST_ARCHIVE_DAYS):
+        raise ValueError(query)
+    return range(first, last + 1)
+
+
+_DAYS_BY_PATH = {"/v1/forecast": _forecast_days, "/v1/archive": _archive_days}
+
+
+def _reply(forecast: WeatherForecast, now_s: float, days: range) -> bytes:
+    times_s = np.arange(days.start * DAY_S, days.stop * DAY_S, HOUR_S, dtype=float)
     by_lag = {lag_s: forecast(times_s - lag_s, now_s) for lag_s in {lag_s for _, _, lag_s in _VARIABLES.values()}}
     hourly, units = {"time": times_s.astype(int).tolist()}, {"time": "unixtime"}
     for column, (variable, unit, lag_s) in _VARIABLES.items():
@@ -41,15 +61,14 @@ def serve_weather(forecast: WeatherForecast, now: Callable[[], float], port: int
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             url = urlsplit(self.path)
-            query = dict(parse_qsl(url.query))
-            if url.path != "/v1/forecast":
+            if url.path not in _DAYS_BY_PATH:
                 return self.send_error(HTTPStatus.NOT_FOUND)
+            now_s = now()
             try:
-                past_days = range(MAX_PAST_DAYS + 1).index(int(query.get("past_days", 0)))
-                forecast_days = range(_MOST_DAYS_AHEAD + 1).index(int(query.get("forecast_days", 7)))
+                days = _DAYS_BY_PATH[url.path](dict(parse_qsl(url.query)), int(now_s // DAY_S))
             except ValueError:
                 return self.send_error(HTTPStatus.BAD_REQUEST)
-            body = forecast_reply(forecast, now(), past_days, forecast_days)
+            body = _reply(forecast, now_s, days)
             with contextlib.suppress(ConnectionError):
                 self.send_response(HTTPStatus.OK)
                 self.send_header("Content-Type", "application/json")

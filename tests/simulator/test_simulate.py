@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 
 from ampcast.grid import DAY_S, HOUR_S
-from ampcast.site.config import load_site
+from ampcast.site.config import load_site, parse_site
+from ampcast.weather.past import fetch_past
 from ampcast_simulator.riverside.feeders import Riverside
+from ampcast_simulator.weather_service import serve_weather
 from ampcast_trainer.history.options import ReadOptions
 from ampcast_trainer.history.reader import read_history
 from tests.simulator.commands import Command
@@ -74,3 +76,16 @@ def test_the_weather_forecast_is_right_about_the_past_only():
     climate, times_s = Riverside().climate, MONDAY_S + np.arange(-DAY_S, 2.0 * DAY_S, HOUR_S)
     error_c = climate.forecast(times_s, MONDAY_S)["temperature_c"] - climate.temperature_c(times_s)
     assert not error_c[:25].any() and np.abs(error_c[25:]).mean() > 0.2
+
+
+def test_the_weather_service_has_the_past_that_training_asks_for(tmp_path):
+    climate, start_s = Riverside().climate, MONDAY_S - 400 * DAY_S
+    with serve_weather(climate.forecast, lambda: MONDAY_S) as url:
+        site = parse_site(
+            '[site]\nid = "a"\ntimezone = "UTC"\nlatitude = 52.5\nlongitude = -1.5\n'
+            f'[weather]\nprovider = "open-meteo"\nurl = "{url}"\n',
+            tmp_path,
+        )
+        past = fetch_past(site, start_s, MONDAY_S, tmp_path, MONDAY_S)
+    spot_c = climate.temperature_c(np.arange(start_s, MONDAY_S + 1.0, HOUR_S))
+    assert list(past.columns["temperature_c"]) == pytest.approx((spot_c[1:] + spot_c[:-1]) / 2, abs=0.02)
