@@ -93,10 +93,33 @@ def test_backtest_and_forecast_take_the_sign_from_the_site_file_as_the_agent_doe
 
 
 def test_backtest_scores_warnings_with_a_site_file(trained, tmp_path):
-    feeders = "".join(f'[[feeder]]\nid = "{name}"\nrating_a = 250\n' for name in ("town", "mill"))
+    feeders = '[[feeder]]\nid = "town"\nrating_a = 250\n[[feeder]]\nid = "mill"\n'
     (tmp_path / "site.toml").write_text(f'[site]\nid = "a"\ntimezone = "Africa/Nairobi"\n{feeders}')
     result = ampcast("backtest", trained.bundle_path, trained.table_path, "--config", tmp_path / "site.toml")
-    assert "recall" in result.stdout.lower()
+    warnings = result.stdout.partition("Overload warnings")[2]
+    assert "town" in warnings and "mill" not in warnings
+    assert 'warnings are not scored for "mill"' in result.stderr
+
+
+def test_a_site_file_with_no_feeders_serves_backtest_and_forecast(trained, tmp_path):
+    (tmp_path / "site.toml").write_text('[site]\nid = "a"\ntimezone = "Africa/Nairobi"\n')
+    inputs = [trained.bundle_path, trained.table_path, "--config", tmp_path / "site.toml"]
+    assert ampcast("backtest", *inputs, "--out", tmp_path / "new" / "out.csv").exit_code == 0
+    assert set(pl.read_csv(tmp_path / "new" / "out.csv")["feeder"]) == {"town", "mill"}
+    assert [json.loads(line)["site"] for line in ampcast("forecast", *inputs).stdout.splitlines()] == ["a", "a"]
+
+
+@pytest.mark.parametrize("command", ["backtest", "forecast"])
+@pytest.mark.parametrize("keys", ['timezone = "UTC"', 'timezone = "Africa/Nairobi"\nstep_minutes = 30'])
+def test_a_site_file_whose_agent_would_refuse_the_model_is_refused(trained, tmp_path, command, keys):
+    (tmp_path / "site.toml").write_text(f'[site]\nid = "a"\n{keys}\n')
+    said = refusal(command, trained.bundle_path, trained.table_path, "--config", tmp_path / "site.toml")
+    assert "the bundle is for steps of 60 minutes in Africa/Nairobi" in said
+
+
+def test_a_backtest_on_the_training_file_says_what_to_give(trained, tmp_path):
+    write_clean_table(tmp_path / "same.csv", trained.history.between(trained.history.start_s, trained.until_s))
+    assert "give a later history" in refusal("backtest", trained.bundle_path, tmp_path / "same.csv")
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from rich.console import Console
@@ -65,6 +67,12 @@ def test_a_quiet_feeder_has_no_ratios_and_its_name_stays_text():
     console = Console(record=True, width=120)
     console.print(warning_table({"[/bold]": result}))
     assert "[/bold]" in console.export_text()
+
+
+def test_the_table_cuts_nothing_at_80_columns():
+    console = Console(record=True, width=80)
+    console.print(warning_table({"transformer": scores(load_with(100, 148), foreseen(load_with(100)))}))
+    assert {"transformer", "Overloads", "Precision", "yesterday"} <= set(re.findall(r"\w+", console.export_text()))
 
 
 def test_the_replay_warns_exactly_when_the_agent_does():

@@ -12,8 +12,9 @@ from ampcast.alerts.rule import Level, Risk, Standing, next_standing
 from ampcast.forecasting.rolling import last_where
 from ampcast.grid import HOUR_S
 from ampcast.metrics import same_as_before
-from ampcast.quantities import MEDIAN
+from ampcast.quantities import MEDIAN, Unit
 from ampcast.series import Flags, Floats, History, Ints
+from ampcast.site.config import SiteConfig
 from ampcast.site.limits import AlertSettings, Limits, is_declared
 
 _DEFAULTS = AlertSettings()
@@ -118,6 +119,11 @@ def score_warnings(
     )
 
 
+def stated_limits(site: SiteConfig | None, feeder: str, unit: Unit) -> Limits | None:
+    """None unless the site file names the feeder, and its load is in amps as the limits are."""
+    return site.limits(feeder) if site and unit == "A" and any(each.id == feeder for each in site.feeders) else None
+
+
 def trailing_limits(history: History, feeder: str) -> Floats:
     """A stand-in for a rating: through each day, the 95th percentile of the load's magnitude in the 30 days before."""
     load, per_day = np.abs(history.load[feeder]), history.grid.per_day
@@ -132,11 +138,14 @@ def trailing_limits(history: History, feeder: str) -> Floats:
 def warning_table(scores: Mapping[str, WarningScores]) -> Table:
     table = Table(
         title="Overload warnings",
+        title_justify="left",
         caption="Precision, recall and F2 are for each interval, called 24 hours ahead.",
+        caption_justify="left",
+        padding=(0, 0, 0, 1),
     )
-    table.add_column("Feeder")
-    for heading in ("Overloads", "Warned", "Notice, h", "Precision", "Recall", "F2", "F2, as yesterday"):
-        table.add_column(heading, justify="right")
+    table.add_column("Feeder", overflow="fold")
+    for heading in ("Overloads", "Warned", "Notice,\nh", "Precision", "Recall", "F2", "F2, as\nyesterday"):
+        table.add_column(heading, justify="right", no_wrap=True)
     for feeder, score in scores.items():
         ratios = (score.day_ahead.precision, score.day_ahead.recall, score.day_ahead.f2, score.yesterday.f2)
         table.add_row(

@@ -15,10 +15,11 @@ from ampcast.site.config import SiteConfig
 from ampcast_trainer.backtest import replay
 from ampcast_trainer.backtest_table import append_backtest
 from ampcast_trainer.commands import common
+from ampcast_trainer.history.choosing import listed
 from ampcast_trainer.history.options import ReadFlags, history_options
 from ampcast_trainer.past_weather import with_past_weather
 from ampcast_trainer.scores import score, score_table
-from ampcast_trainer.warning_scores import score_warnings, warning_table
+from ampcast_trainer.warning_scores import score_warnings, stated_limits, warning_table
 
 
 @click.command()
@@ -51,6 +52,13 @@ def backtest(
     from_s = bundle.manifest.trained_until_s if start is None else _parse_time_s(start, bundle.grid)
     records = common.read_for_bundle(bundle, files, reading, site)
     history = (with_past_weather(records, site) if bundle.manifest.weather else records).history
+    if start is None and history.end_s <= from_s:
+        raise AmpcastError(
+            f"the model was trained up to {bundle.grid.local(from_s).isoformat()}, and the files hold no later load to "
+            "test it on; give a later history. The report.html from its training has a test on unseen days"
+        )
+    if out:
+        out.parent.mkdir(parents=True, exist_ok=True)
     scores, warnings = {}, {}
     for number, each in enumerate(replay(bundle, history, from_s, site=site)):
         feeder, unit = each.feeder, records.units[each.feeder]
@@ -58,15 +66,17 @@ def backtest(
             with out.open("ab" if number else "wb") as file:
                 append_backtest(file, each, bundle.grid, header=not number)
         scores[feeder] = score(each, unit, bundle.manifest.members)
-        if site and unit == "A":
+        limits = stated_limits(site, feeder, unit)
+        if site and limits and any(map(limits.at, each.origins_s.tolist())):
             known = history.only([feeder]).over(bundle.history.only([feeder]))
-            limits, declared = site.limits(feeder), site.declared(feeder)
             warnings[feeder] = score_warnings(
-                each.quantiles, each.origins_s, known, feeder, limits, site.alerts, declared=declared
+                each.quantiles, each.origins_s, known, feeder, limits, site.alerts, declared=site.declared(feeder)
             )
     Console().print(score_table(scores, f"Mean absolute error since {bundle.grid.local(from_s):%Y-%m-%d %H:%M}"))
     if warnings:
         Console().print(warning_table(warnings))
+    if site and (unrated := [feeder for feeder in scores if feeder not in warnings]):
+        click.echo(f"Note: warnings are not scored for {listed(unrated)}; that needs a rating_a, and amps", err=True)
 
 
 def _parse_time_s(text: str, grid: Grid) -> int:

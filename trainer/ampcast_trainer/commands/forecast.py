@@ -13,6 +13,7 @@ from ampcast.site.config import SiteConfig
 from ampcast_trainer.backtest import replay
 from ampcast_trainer.commands import common
 from ampcast_trainer.history.options import ReadFlags, history_options
+from ampcast_trainer.warning_scores import stated_limits
 
 
 @click.command()
@@ -49,6 +50,6 @@ def forecast(bundle_path: Path, files: tuple[Path, ...], site: SiteConfig | None
             model=latest.model,
             grade=latest.grade,
             reasons=latest.reasons,
-            limits=site.limits(each.feeder) if site else None,
+            limits=stated_limits(site, each.feeder, units[each.feeder]),
         )
         click.echo(encode(message))

@@ -84,7 +84,8 @@ def feeder_load(group: Group, options: ReadOptions, sampler: Sampler) -> Load | 
     whole = _merged(pieces, sampler)
     if wanted not in ("unknown", whole.unit):
         if _KINDS[wanted] != _KINDS[whole.unit]:
-            hint = "give --voltage-kv and --power-factor" if wanted == "A" else f"give files in {wanted}"
+            to_amps = "give --voltage-kv and --power-factor, or --config with a site file that has them"
+            hint = to_amps if wanted == "A" else f"give files in {wanted}"
             raise AmpcastError(
                 f'the model takes "{group.id}" in {wanted}, but {whole.place} is in {whole.unit}; {hint}'
             )

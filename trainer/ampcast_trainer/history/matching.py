@@ -54,7 +54,8 @@ def _for_model(
     if not found and not others:
         raise AmpcastError(
             f"the model's feeders are {listed(ids)}, but the files have no such column; they have "
-            f"{_headers(index)}. Map them with --load-column ID=HEADER or --config"
+            f"{_headers(index)}. Map them with --load-column ID=HEADER, or give --config the site file that it was "
+            "trained with"
         )
     if missing := [feeder for feeder in ids if feeder not in found]:
         notes.append(f"the files have no column for the model's {listed(missing)}")

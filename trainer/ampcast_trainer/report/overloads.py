@@ -8,7 +8,7 @@ from ampcast.grid import DAY_S
 from ampcast.series import Floats
 from ampcast.site.limits import AlertSettings, Limits
 from ampcast_trainer.evidence import Evidence
-from ampcast_trainer.warning_scores import WarningScores, score_warnings, trailing_limits
+from ampcast_trainer.warning_scores import WarningScores, score_warnings, stated_limits, trailing_limits
 
 _DAYS_BEFORE = 30
 
@@ -36,9 +36,7 @@ def score_overloads(evidence: Evidence, feeder: str) -> Overloads | None:
     site, backtest = evidence.plan.site, evidence.validation.backtests[feeder]
     history = evidence.history.only([feeder])
     history = history.between(evidence.validation.from_s - _DAYS_BEFORE * DAY_S, history.end_s)
-    rated = Limits(history.grid.zone)
-    if site and evidence.manifest.feeders[feeder].unit == "A" and any(each.id == feeder for each in site.feeders):
-        rated = site.limits(feeder)
+    rated = stated_limits(site, feeder, evidence.manifest.feeders[feeder].unit) or Limits(history.grid.zone)
     ratings_a = np.array(list(map(rated.at, backtest.origins_s.tolist())), dtype=float)
     stand_in = bool(np.isnan(ratings_a).all())
     limits = trailing_limits(history, feeder) if stand_in else rated
