@@ -73,7 +73,7 @@ def test_ways_to_write_a_negative(folder, cell):
 def test_words_and_sentinels_are_missing_and_reported(folder, cell):
     records = folder.read(with_cell(cell))
     check(records, town_a=without(TOWN, 30))
-    assert any("count as missing" in note for note in records.notes)
+    assert any('count as missing: 1 of "' in note for note in records.notes)
 
 
 def test_a_marker_within_the_readings_is_a_reading_unless_named(folder):

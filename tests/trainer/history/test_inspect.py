@@ -72,3 +72,9 @@ def test_power_of_a_sites_feeder_is_not_read_back_as_amps(folder):
     path, out = folder.text(lines("time,Town kW", lambda t, a, _: f"{t},{a}")), folder.path / "out.csv"
     inspect(path, "--config", config, "--out", out)
     assert "town (kW)" in inspect(out, "--config", config).output
+
+
+def test_a_gap_under_an_hour_is_given_in_minutes(folder):
+    rows = (f"2025-01-11T{at // 4:02}:{at % 4 * 15:02},{'' if at == 41 else 100 + at}" for at in range(96))
+    text = inspect(folder.text("\n".join(["Time,Town (A)", *rows])), "--timezone", "UTC", "--step", 15).output
+    assert "gaps: 15 min from 2025-01-11 10:15" in text

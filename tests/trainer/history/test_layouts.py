@@ -195,6 +195,7 @@ def test_operators_log_with_a_legend_and_shutdowns(folder):
         rows.append([date, f"{t.hour + 1:02}-00", 11.2, TOWN[hour], 0.9, 2000, 1, 68, (hour == 30) or None, *legend])
     records = folder.read(folder.workbook({"Copy of Sheet1": rows}, "hill.xlsx"))
     check(records, hill_a=without(TOWN, 30))
+    assert any(note.endswith("a quality or shutdown column marks count as missing: 1") for note in records.notes)
     assert records.history.weather["temperature_c"][0] == pytest.approx(20)
 
 

@@ -64,6 +64,7 @@ class Channel:
     voided: Flags
     words: Mapping[str, int]
     meaning: Meaning = field(default_factory=Meaning)
+    flagged_rows: int = 0
 
     @property
     def name(self) -> str:
@@ -166,10 +167,10 @@ def _channel(strand: Strand, header: Header, numbers: Numbers, marked: Flags | N
             for code, n in zip(*np.unique(codes[voided], return_counts=True), strict=True)
         }
     )
-    if marked is not None and (hit := marked[pick] & ~np.isnan(values)).any():
-        words["flagged"] = int(hit.sum())
-        values, voided = np.where(hit, np.nan, values), voided | hit
-    return Channel(strand, header, values, voided, words)
+    if marked is None:
+        return Channel(strand, header, values, voided, words)
+    hit = marked[pick] & ~np.isnan(values)
+    return Channel(strand, header, np.where(hit, np.nan, values), voided | hit, words, flagged_rows=int(hit.sum()))
 
 
 def _is_text(numbers: Numbers) -> bool:

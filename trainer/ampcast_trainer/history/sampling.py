@@ -67,8 +67,14 @@ class Sampler:
             **{f"{value:g}": int((values == value).sum()) for value in np.unique(values[marked])[:5]},
         }
         if words:
-            listed = ", ".join(f'"{word[:30]}" {words[word]:,}' for word in sorted(words, key=lambda w: -words[w])[:4])
+            commonest = sorted(words, key=lambda word: -words[word])[:4]
+            listed = ", ".join(f'{words[word]:,} of "{word[:30]}"' for word in commonest)
             self.notes.append(f'{channel.source.place}: in "{channel.name}", these cells count as missing: {listed}')
+        if channel.flagged_rows:
+            self.notes.append(
+                f'{channel.source.place}: in "{channel.name}", cells that a quality or shutdown column marks count as '
+                f"missing: {channel.flagged_rows:,}"
+            )
         values[marked] = np.nan
         voided |= marked
         if len(timeline.firsts) < len(values):

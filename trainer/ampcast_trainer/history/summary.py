@@ -108,4 +108,6 @@ def _when(grid: Grid, time_s: int) -> str:
 
 
 def _how_long(seconds: int) -> str:
+    if seconds < HOUR_S:
+        return f"{seconds // 60} min"
     return f"{seconds / HOUR_S:g} h" if seconds < 3 * DAY_S else f"{seconds / DAY_S:.1f} days"
