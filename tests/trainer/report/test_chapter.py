@@ -33,6 +33,12 @@ def test_cleaning_counts_each_interval_once_by_its_cause(evidence):
     assert week.local_s.tolist() == cleaning.local_s[week.intervals].tolist()
 
 
+def test_an_hours_mean_is_drawn_amid_its_quarter_hours(awkward):
+    cleaning = recorded.clean(awkward.evidence, "solar")
+    week = recorded.latest_week(awkward.evidence, "solar", cleaning)
+    assert week.local_s[-24:].tolist() == cleaning.local_s[-96:].reshape(24, 4).mean(axis=1).tolist()
+
+
 def test_daily_means_see_through_a_shared_daily_rhythm(evidence):
     days = evidence.history.length // 24
     rhythm, spell = np.tile(np.sin(np.arange(24) * np.pi / 12), days), np.repeat(np.sin(np.arange(days)), 24)

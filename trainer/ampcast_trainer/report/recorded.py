@@ -151,7 +151,9 @@ def _week_before(evidence: Evidence, feeder: str, cleaning: Cleaning, stop: int)
     history, series = series_around(evidence, feeder, origin_s, origin_s)
     window = profile_windows(series.windows(np.array([history.index(origin_s)])).load)
     load = (np.tile(window.profile, WINDOW_DAYS) + window.scale * window.departure)[0, -WEEK_H:]
-    local_s = cleaning.local_s[stop - 1] + grid.step_s + np.arange(-WEEK_H, 0) * HOUR_S
+    starts_s = cleaning.local_s[stop - 1] + grid.step_s + np.arange(-WEEK_H, 0) * HOUR_S
+    # An hour's mean is drawn amid its intervals, or it would seem to run ahead of them.
+    local_s = starts_s + (HOUR_S - grid.step_s) // 2
     return Week(slice(stop - 7 * grid.per_day, stop), local_s, load)
 
 
