@@ -157,6 +157,13 @@ def test_columns_map_to_the_sites_feeders(folder):
     assert set(records.units.values()) == {"A"}
 
 
+def test_a_models_feeder_that_the_site_sums_is_not_called_missing(folder):
+    feeders = site(['id = "town"', 'id = "mill"', 'id = "both"\nsum_of = ["town", "mill"]'])
+    records = folder.read(two("town,mill"), site=feeders, feeders=dict.fromkeys(("town", "mill", "both", "old"), "A"))
+    check(records, town=TOWN, mill=MILL, both=np.add(TOWN, MILL))
+    assert 'the files have no column for the model\'s "old"' in records.notes
+
+
 def test_a_mismatch_with_the_site_names_both_sides(folder):
     message = folder.refusal(two("town_a,mil_a"), site=site(['id = "town"', 'id = "mill"']))
     assert '"mill"' in message and '"mil_a"' in message

@@ -26,6 +26,10 @@ def match_feeders(channels: Sequence[Channel], options: ReadOptions, notes: list
         groups = _for_site(groups, index, site, options.feeders is None, notes)
     if options.feeders is not None:
         groups = _for_model(groups, index, list(options.feeders), bool(site or stated.load_columns), notes)
+        summed = {feeder.id for feeder in site.feeders if feeder.sum_of} if site else set()
+        served = summed | {group.id for group in groups}
+        if missing := [feeder for feeder in options.feeders if feeder not in served]:
+            notes.append(f"the files have no column for the model's {listed(missing)}")
     return groups
 
 
@@ -57,8 +61,6 @@ def _for_model(
             f"{_headers(index)}. Map them with --load-column ID=HEADER, or give --config the site file that it was "
             "trained with"
         )
-    if missing := [feeder for feeder in ids if feeder not in found]:
-        notes.append(f"the files have no column for the model's {listed(missing)}")
     if others:
         notes.append(f"the model was not trained on {listed([group.id for group in others])}")
     return [*found.values(), *others]
