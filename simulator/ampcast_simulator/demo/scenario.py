@@ -53,7 +53,7 @@ def simulated_scenario(days: int = 5) -> Scenario:
     )
     caveat = (
         "Simulated load is easier to forecast than real load. To see the error on your own, run: "
-        "ampcast demo --data FILE"
+        "ampcast demo --data FILE (after `make demo`, the command is .venv/bin/ampcast)"
     )
     history = riverside.history(end_s - days * DAY_S, _HISTORY_DAYS)
     return Scenario(riverside.substation, history, COUNTRY, end_s, float("inf"), introduction, caveat)
