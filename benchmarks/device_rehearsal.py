@@ -148,6 +148,19 @@ def install_and_first_forecast(it: Rehearsal) -> None:
     expect("0 to fix" in it.ssh("ampcast check"), "check passes on the device")
 
 
+def clock_question(it: Rehearsal) -> None:
+    """The agent asks systemd whether the clock is synchronized, and would take a refusal for "cannot tell"."""
+    drop_in = it.device.root / "etc/systemd/system/ampcast.service.d/rehearsal.conf"
+    drop_in.parent.mkdir(exist_ok=True)
+    drop_in.write_text("[Service]\nExecStartPre=timedatectl show --property=NTPSynchronized\n")
+    heard = it.heard()
+    it.ssh("sudo systemctl daemon-reload && sudo systemctl restart ampcast")
+    expect("NTPSynchronized=" in it.ssh("sudo journalctl -u ampcast"), "systemd answers inside the unit")
+    drop_in.unlink()
+    it.ssh("sudo systemctl daemon-reload")
+    it.next_forecast(heard, it.models[0])
+
+
 def same_again(it: Rehearsal) -> None:
     before = it.unit("InvocationID")
     expect("nothing differs" in it.install() and it.unit("InvocationID") == before, "the service is left running")
@@ -279,9 +292,9 @@ def uninstall(it: Rehearsal) -> None:
 
 
 STEPS = (
-    *(dry_run, install_and_first_forecast, same_again, push_and_accept, watchdog, upgrade, failed_upgrades),
-    *(upgrade_with_a_dropped_link, power_cut_in_an_upgrade, reboot, backup_and_replacement_from_a_kit),
-    *(change_on_the_device, uninstall),
+    *(dry_run, install_and_first_forecast, clock_question, same_again, push_and_accept, watchdog, upgrade),
+    *(failed_upgrades, upgrade_with_a_dropped_link, power_cut_in_an_upgrade, reboot),
+    *(backup_and_replacement_from_a_kit, change_on_the_device, uninstall),
 )
 
 
