@@ -24,7 +24,7 @@ _PHRASES = {
     "level_change": "load far from usual",
     "gaps": "gaps in the readings",
     "stale_forecast": "forecast out of date",
-    "stale_readings": "forecast lacks the last hours",
+    "stale_readings": "recent readings missing",
 }
 
 

@@ -45,6 +45,9 @@ class Grid:
         if self.step_s / 60 not in STEPS_MINUTES:
             raise AmpcastError(f"a step of {self.step_s / 60:g} minutes is not supported; use 15, 30 or 60")
 
+    def __str__(self) -> str:
+        return f"steps of {self.step_s // 60} minutes in {self.timezone}"
+
     @cached_property
     def zone(self) -> ZoneInfo:
         return find_zone(self.timezone)

@@ -53,9 +53,11 @@ def test_a_port_in_use_is_named(tmp_path):
     assert simulate.output == f"Error: one of the ports {port} to {port + 2} is in use; choose others with --port\n"
 
 
-def test_history_and_live_load_are_the_same_function_of_time():
-    history = Riverside().history(MONDAY_S + 1234, 30)
-    live_a = Riverside().load_a(np.arange(MONDAY_S - HOUR_S, MONDAY_S, 300.0))
+@pytest.mark.parametrize("step_s", [900, HOUR_S])
+def test_history_and_live_load_are_the_same_function_of_time(step_s):
+    history = Riverside().history(MONDAY_S + 234, 30, step_s)
+    assert (history.end_s, history.length) == (MONDAY_S, 30 * 24 * HOUR_S // step_s)
+    live_a = Riverside().load_a(np.arange(MONDAY_S - step_s, MONDAY_S, 300.0))
     for feeder, load in history.load.items():
         assert load[-1] == pytest.approx(live_a[feeder].mean(), abs=0.051)
 

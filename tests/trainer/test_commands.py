@@ -111,10 +111,11 @@ def test_a_site_file_with_no_feeders_serves_backtest_and_forecast(trained, tmp_p
 
 @pytest.mark.parametrize("command", ["backtest", "forecast"])
 @pytest.mark.parametrize("keys", ['timezone = "UTC"', 'timezone = "Africa/Nairobi"\nstep_minutes = 30'])
-def test_a_site_file_whose_agent_would_refuse_the_model_is_refused(trained, tmp_path, command, keys):
+def test_a_site_file_whose_agent_would_refuse_the_model_gets_a_note(trained, tmp_path, command, keys):
     (tmp_path / "site.toml").write_text(f'[site]\nid = "a"\n{keys}\n')
-    said = refusal(command, trained.bundle_path, trained.table_path, "--config", tmp_path / "site.toml")
-    assert "the bundle is for steps of 60 minutes in Africa/Nairobi" in said
+    result = ampcast(command, trained.bundle_path, trained.table_path, "--config", tmp_path / "site.toml")
+    assert result.exit_code == 0
+    assert "the bundle is for steps of 60 minutes in Africa/Nairobi; this site's agent needs" in result.stderr
 
 
 def test_a_backtest_on_the_training_file_says_what_to_give(trained, tmp_path):

@@ -37,7 +37,7 @@ def replay(
     bundle: Bundle, history: History, from_s: int, last_s: int | None = None, site: SiteConfig | None = None
 ) -> Iterator[Backtest]:
     """Each feeder in turn, from every origin from `from_s` to the history's last interval, or to `last_s`."""
-    forecaster = Forecaster(site.grid if site else bundle.grid, bundle)
+    forecaster = Forecaster(bundle.grid, bundle)
     signs = {feeder.id: site.is_signed(feeder.id) for feeder in site.feeders} if site else {}
     for feeder in history.load:
         yield replay_feeder(forecaster, history, feeder, from_s, last_s, signs.get(feeder))

@@ -198,6 +198,5 @@ def _check_suits(bundle: Bundle, grid: Grid) -> None:
         )
     if bundle.grid != grid:
         raise AmpcastError(
-            f"the bundle is for steps of {manifest.step_s // 60} minutes in {manifest.timezone}, and the site has "
-            f"{grid.step_s // 60} minutes in {grid.timezone}; train it with the site file (--config)"
+            f"the bundle is for {bundle.grid}, and the site has {grid}; train it with the site file (--config)"
         )

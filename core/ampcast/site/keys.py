@@ -46,7 +46,7 @@ def convert(document: dict[str, Any], kind: type[Table], folder: Path) -> Table:
     except msgspec.ValidationError as error:
         fault, _, pointer = str(error).partition(" - at `$")
         place = tuple(int(index) if index else key for key, index in re.findall(r"\.(\w+)|\[(\d+)\]", pointer))
-        raise AmpcastError(_name(document, place) + _in_plain_words(fault)) from error
+        raise AmpcastError(_name(document, place) + _in_plain_words(fault, place)) from error
     _anchor(table, folder)
     return table
 
@@ -130,9 +130,9 @@ def _name(document: dict[str, Any], place: Place) -> str:
     return f"{table}, {keys}: " if keys else f"{table}: "
 
 
-def _in_plain_words(fault: str) -> str:
+def _in_plain_words(fault: str, place: Place) -> str:
     if missing := re.fullmatch(r"Object missing required field `(\w+)`", fault):
-        return f"`{missing[1]}` is missing; add it"
+        return f"`{missing[1]}` is missing; add it" if place else f"the [{missing[1]}] table is missing; add it"
     if not fault.startswith("Expected `"):
         return fault
 

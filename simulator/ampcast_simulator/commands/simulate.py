@@ -76,7 +76,7 @@ async def _serve(folder: Path | None, history_days: int, ports: Ports) -> None:
             click.echo(plant.site_text)
         else:
             _write_site(folder / "site.toml", plant.site_text)
-            _write_history(folder / "history.csv", riverside, history_days)
+            _write_history(folder / "history.csv", riverside, history_days, load_site(folder / "site.toml").grid.step_s)
             click.echo(_NEXT_STEPS.format(folder=shlex.quote(str(folder.absolute()))), err=True)
         click.echo("Serving a simulated substation on loopback. Ctrl-C stops it.", err=True)
         while True:
@@ -99,10 +99,10 @@ def _write_site(path: Path, text: str) -> None:
     click.echo(f"Kept {path}", err=True)
 
 
-def _write_history(path: Path, riverside: Riverside, days: int) -> None:
+def _write_history(path: Path, riverside: Riverside, days: int, step_s: int) -> None:
     if path.exists():
         click.echo(f"Kept {path}; delete it to get one that ends now", err=True)
         return
-    history = riverside.history(time.time(), days)
+    history = riverside.history(time.time(), days, step_s)
     write_clean_table(path, history, dict.fromkeys(history.load, "A"))
     click.echo(f"Wrote {path}: {days} days of simulated load and weather", err=True)

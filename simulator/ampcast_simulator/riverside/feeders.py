@@ -71,15 +71,16 @@ class Riverside:
             drawn_a[feeder][is_open] = 0
         return drawn_a | {"transformer": np.sum(list(drawn_a.values()), axis=0)}
 
-    def history(self, end_s: float, days: int) -> History:
-        """What a historian would hold: the hourly means up to the last whole hour."""
-        start_s = GRID.floor(end_s) - days * DAY_S
+    def history(self, end_s: float, days: int, step_s: int = HOUR_S) -> History:
+        """What a historian would hold: the means up to the last whole interval."""
+        grid = Grid(GRID.timezone, step_s)
+        start_s = grid.floor(end_s) - days * DAY_S
         times_s = start_s + np.arange(0.0, days * DAY_S, _HISTORY_SAMPLE_S)
 
-        def hourly(signals: Mapping[str, Floats]) -> dict[str, Floats]:
-            return {name: values.reshape(days * GRID.per_day, -1).mean(1).round(1) for name, values in signals.items()}
+        def means(signals: Mapping[str, Floats]) -> dict[str, Floats]:
+            return {name: values.reshape(days * grid.per_day, -1).mean(1).round(1) for name, values in signals.items()}
 
-        return History(GRID, start_s, hourly(self.load_a(times_s)), hourly(self.climate.forecast(times_s, end_s)))
+        return History(grid, start_s, means(self.load_a(times_s)), means(self.climate.forecast(times_s, end_s)))
 
 
 def _routine(local_s: Floats, working: Sequence[float], weekend: Sequence[float]) -> Floats:

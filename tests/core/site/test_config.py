@@ -48,7 +48,7 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path):
         (HEAD.encode("utf-16"), "save it as UTF-8"),
         (b"#" * (MAX_SITE_BYTES + 1), "too large"),
         (b"a = " + b"[" * 5000, "too deeply"),
-        (b"", "`site` is missing"),
+        (b"", "table is missing"),
         (None, "ampcast init"),
     ],
     ids=["utf-16", "huge", "nested", "empty", "absent"],

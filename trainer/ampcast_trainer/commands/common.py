@@ -69,6 +69,8 @@ def read_for_bundle(
     from ampcast_trainer.plan import plan_for
     from ampcast_trainer.sufficiency import without_declared
 
+    if site and site.grid != bundle.grid:
+        click.echo(f"Note: the bundle is for {bundle.grid}; this site's agent needs one for {site.grid}", err=True)
     units = {name: info.unit for name, info in bundle.manifest.feeders.items()}
     records = read_and_tell(files, reading.options(bundle.grid, site, units))
     return replace(records, history=without_declared(records.history, plan_for(site).declared if site else {}))
