@@ -171,6 +171,9 @@ def account(ledger, waiting, received, retained, meters):
         if kind == "forecast"
         for point in each["points"]
     ]
+    wrong = [reading for reading in readings if meters[reading["feeder"]].is_wrong(reading)]
+    for reading in wrong:
+        click.echo(f"Wrong, with the meter at {meters[reading['feeder']].amps(epoch_s(reading['time']))}: {reading}")
     newest = {topic: payload for topic, payload in ledger if payload not in waiting}
     return {
         **{
@@ -181,8 +184,7 @@ def account(ledger, waiting, received, retained, meters):
         "repeats": len(stored) - len(arrived),
         "lost": sum(payload not in arrived and payload not in waiting for _, payload in ledger),
         "published but never committed": len(arrived.keys() - {payload for _, payload in ledger}),
-        "wrong values": sum(bool(meters[reading["feeder"]].is_wrong(reading)) for reading in readings)
-        + sum(band != sorted(band) for band in bands),
+        "wrong values": len(wrong) + sum(band != sorted(band) for band in bands),
         "ids that do not fit their message": sum(
             encode(msgspec.json.decode(payload, type=MESSAGE_TYPES[kind])) != payload
             for payload, kind in arrived.items()

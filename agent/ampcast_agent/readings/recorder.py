@@ -14,6 +14,8 @@ from ampcast_agent.timing.timeline import SMALL_STEP_S, Step, Timeline
 
 _FIRST_SPAN_S = 3.0
 """The first readings go out once every feeder has been polled, or after this long."""
+_SHORTEST_SPAN_S = 0.001
+"""Times are published to the millisecond, so a shorter span would get the time of the next."""
 _RELEASED_AT_ONCE = 60
 
 
@@ -117,7 +119,7 @@ class Recorder:
         return span_edges(self._grid, self._site.agent.report_s, time_s)
 
     def _open(self, now_s: float, not_before_s: float) -> None:
-        start_s, end_s = self._edges(now_s)
+        start_s, end_s = self._edges(now_s + _SHORTEST_SPAN_S)
         self._whole = start_s >= not_before_s - 1e-6
         self._span = Span(max(start_s, not_before_s), end_s)
 
