@@ -46,9 +46,12 @@ class Meter:
 
     def __init__(self, number):
         self.device, self._base_a, self._began_s = Device.of_profile("schneider-pm5000"), 2000 * number, time.time()
-        self.device.on_read = lambda: self.device.set_currents(
-            *(self.amps(time.time()) + phase for phase in (0, -1, -2))
-        )
+        self.device.on_read = self._show
+
+    def _show(self):
+        # One look at the clock, so that a step cannot fall between two phases.
+        amps = self.amps(time.time())
+        self.device.set_currents(amps, amps - 1, amps - 2)
 
     def amps(self, time_s):
         return self._base_a + math.floor((time_s - self._began_s) * 4) / 4
