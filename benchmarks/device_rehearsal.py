@@ -9,6 +9,7 @@ import io
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -21,7 +22,7 @@ from pathlib import Path
 
 from ampcast.bundle.archive import read_bundle
 from ampcast_deploy.install.device.facts import this_target
-from ampcast_deploy.install.own_code import own_files, own_wheel
+from ampcast_deploy.install.own_code import installer, own_files, own_wheel
 from ampcast_deploy.install.wheels import OLDEST_GLIBC, fetch_wheels
 from ampcast_simulator.devices import Device
 from benchmarks.debian_device import PYTHONS, SSH_PORT, DebianDevice, apt_mirror, bootstrap
@@ -188,7 +189,10 @@ def watchdog(it: Rehearsal) -> None:
 def upgrade(it: Rehearsal) -> None:
     heard, before, readings = it.heard(), it.environment(), len(it.room.messages("town/reading"))
     output = it.install(release="second")
-    expect(it.environment() != before and "Carrying 0." in output, "only the new code is carried", output)
+    code_mb = (len(own_wheel(own_files())[1]) + len(installer(own_files()))) / 1e6
+    carried_mb = float(re.findall(r"Carrying ([\d.]+) MB", output)[0])
+    # The figure is printed to a tenth, and the site file and credentials are a few kB.
+    expect(it.environment() != before and abs(carried_mb - code_mb) < 0.06, "only the new code is carried", output)
     it.next_forecast(heard, it.models[1])
     times_s = sorted(epoch_s(each["time"]) for each in it.room.messages("town/reading")[readings:])
     print(f"       readings are 2 s apart, and at most {max(map(sub, times_s[1:], times_s)):.0f} s across the upgrade")
