@@ -9,6 +9,7 @@ from ampcast.grid import Grid
 from ampcast.messages.status import Accuracy
 from ampcast.site.config import load_site
 from ampcast_agent.forecasts.accuracy import retraining_reason
+from ampcast_agent.forecasts.jobs import Answer
 from ampcast_agent.forecasts.rounds import Rounds
 from ampcast_agent.stepping import stepped_agent
 from ampcast_agent.timing.clock import SteppedClock
@@ -102,6 +103,37 @@ async def test_a_round_that_fails_for_a_newly_read_feeder_waits_for_the_next_int
         await run.until(START_S + HOUR_S)
         assert run.agent.status().forecast_error == "MemoryError()"
     assert tries == [START_S, START_S + HOUR_S]
+
+
+@in_loop
+async def test_a_round_for_one_feeder_leaves_anothers_failure_standing(tmp_path, modbus, broker, monkeypatch):
+    substation, ask = Substation(tmp_path, modbus, broker, feeders=("town", "quarry")), Rounds._ask
+
+    async def fail_for_town(rounds, job):
+        return Answer(error="no luck") if job.feeder == "town" else await ask(rounds, job)
+
+    monkeypatch.setattr(Rounds, "_ask", fail_for_town)
+    substation.devices["quarry"].set_currents(None)
+    async with substation.stepped(poll_s=60, report_s=60) as run:
+        await run.until(START_S + 120)
+        substation.set_amps(80)
+        await run.until(START_S + 300)
+        assert [len(each["points"]) for each in await substation.heard(run, "quarry/forecast")] == [0, 48]
+        assert run.agent.status().forecast_error == "no luck"
+
+
+@in_loop
+async def test_with_a_card_that_takes_no_writes_forecasts_are_doubted_and_do_not_pile_up(substation, model):
+    async with substation.stepped(TRAINED_UNTIL_S, model, timezone="UTC") as run:
+        await run.until(TRAINED_UNTIL_S + HOUR_S + 900, usual_load(substation))
+        stored = substation.query("SELECT * FROM forecasts")
+        run.agent.db.query("PRAGMA query_only = ON")
+        await run.until(TRAINED_UNTIL_S + 5 * HOUR_S + 900, usual_load(substation))
+        forecast = await latest(substation, run)
+        run.agent.db.query("PRAGMA query_only = OFF")
+        await run.step()
+    assert (forecast["quality"], "stale_readings" in forecast["reasons"]) == ("degraded", True)
+    assert stored and substation.query("SELECT * FROM forecasts") == stored
 
 
 @in_loop

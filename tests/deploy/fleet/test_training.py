@@ -1,3 +1,4 @@
+import errno
 import json
 import os
 import pickle
@@ -5,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from pathlib import Path
 
 import pytest
 
@@ -112,6 +114,44 @@ def test_of_fifty_sites_few_jobs_are_held_at_once_and_none_carries_a_secret(desk
     assert len(sent) == 50 and max(most) <= 2
     secrets = (b"hunter2", desk.key.private_bytes_raw(), desk.key_path.read_bytes().splitlines()[1])
     assert not any(secret in job for secret in secrets for job in sent)
+
+
+def test_a_history_folder_that_cannot_be_read_fails_only_its_own_site(desk, tmp_path, monkeypatch):
+    desk.site_path.unlink()
+    for name in ("east", "west"):
+        Desk(tmp_path, desk.key_path, name).write_site()
+        (tmp_path / name).mkdir()
+        write_clean_table(tmp_path / name / "log.csv", made_history(TRAINED_UNTIL_S, 15))
+    iterdir = Path.iterdir
+
+    # A folder's mode would not keep root out.
+    def deny_east(path):
+        if path == tmp_path / "east":
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return iterdir(path)
+
+    workers = Workers(1, lambda job: Result(Row(site=job.name, state="kept")))
+    monkeypatch.setattr(Path, "iterdir", deny_east)
+    monkeypatch.setattr("ampcast_deploy.fleet.workers.local_workers", lambda count: nullcontext(workers))
+    result = ampcast("fleet", "train", tmp_path, "--out", tmp_path / "out", "--json")
+    rows = {row["site"]: row for row in json.loads(result.stdout)}
+    assert (result.exit_code, rows["east"]["state"], rows["west"]["state"]) == (1, "failed", "kept")
+    assert "Permission denied" in rows["east"]["detail"]
+
+
+def test_a_site_is_pulled_while_every_worker_is_busy(desk, tmp_path, monkeypatch):
+    pulled, workers = threading.Event(), Workers(1, pytest.fail)
+
+    def pull(site, access, folder):
+        pulled.set()
+        raise AmpcastError("it is offline")
+
+    monkeypatch.setattr("ampcast_deploy.fleet.training.pull_and_keep", pull)
+    monkeypatch.setattr("ampcast_deploy.fleet.workers.local_workers", lambda count: nullcontext(workers))
+    with ThreadPoolExecutor(1) as thread, workers.turns:
+        running = thread.submit(ampcast, "fleet", "retrain", tmp_path, "--out", tmp_path / "out")
+        assert pulled.wait(30)
+    assert "it is offline" in running.result().output
 
 
 def test_history_is_found_by_name_without_the_litter_beside_it(tmp_path):
