@@ -1,7 +1,4 @@
-"""Builds a peer's virtual environment when it is first needed.
-
-python -m benchmarks.peers.environments FOLDER [NAME...] builds them beforehand.
-"""
+"""Builds a peer's virtual environment when it is first needed, or beforehand if run as a command."""
 
 import shutil
 import subprocess
@@ -45,6 +42,14 @@ def _base_python(name: str, home: Path) -> str:
     )
 
 
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("names", nargs=-1, type=click.Choice(list(REQUIREMENTS)))
+def main(folder: Path, names: tuple[str, ...]) -> None:
+    """Build the peers' environments in FOLDER: those named, or all."""
+    for name in names or REQUIREMENTS:
+        click.echo(peer_python(folder, name))
+
+
 if __name__ == "__main__":
-    for each in sys.argv[2:] or REQUIREMENTS:
-        print(peer_python(Path(sys.argv[1]), each))
+    main()
