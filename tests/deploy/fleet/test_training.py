@@ -91,6 +91,10 @@ def test_a_job_that_comes_after_an_interruption_fails_at_once():
         workers.run(Fatal())
 
 
+def use_workers(monkeypatch, make):
+    monkeypatch.setattr("ampcast_deploy.fleet.workers.local_workers", lambda count: nullcontext(make(count)))
+
+
 def test_of_fifty_sites_few_jobs_are_held_at_once_and_none_carries_a_secret(desk, tmp_path, monkeypatch):
     desk.file(b"hunter2", "password")
     desk.site_path.unlink()
@@ -107,7 +111,7 @@ def test_of_fifty_sites_few_jobs_are_held_at_once_and_none_carries_a_secret(desk
         held.remove(threading.get_ident())
         return Result(Row(site=job.name, state="kept"))
 
-    monkeypatch.setattr("ampcast_deploy.fleet.workers.local_workers", lambda count: nullcontext(Workers(count, run)))
+    use_workers(monkeypatch, lambda count: Workers(count, run))
     for summary in ("50 kept.", "50 kept (50 by an earlier run)"):
         result = ampcast("fleet", "train", tmp_path, "--out", tmp_path / "out", "--jobs", 2)
         assert result.exit_code == 0 and summary in result.output, result.output
@@ -130,9 +134,8 @@ def test_a_history_folder_that_cannot_be_read_fails_only_its_own_site(desk, tmp_
             raise PermissionError(errno.EACCES, "Permission denied", str(path))
         return iterdir(path)
 
-    workers = Workers(1, lambda job: Result(Row(site=job.name, state="kept")))
     monkeypatch.setattr(Path, "iterdir", deny_east)
-    monkeypatch.setattr("ampcast_deploy.fleet.workers.local_workers", lambda count: nullcontext(workers))
+    use_workers(monkeypatch, lambda count: Workers(count, lambda job: Result(Row(site=job.name, state="kept"))))
     result = ampcast("fleet", "train", tmp_path, "--out", tmp_path / "out", "--json")
     rows = {row["site"]: row for row in json.loads(result.stdout)}
     assert (result.exit_code, rows["east"]["state"], rows["west"]["state"]) == (1, "failed", "kept")
@@ -147,7 +150,7 @@ def test_a_site_is_pulled_while_every_worker_is_busy(desk, tmp_path, monkeypatch
         raise AmpcastError("it is offline")
 
     monkeypatch.setattr("ampcast_deploy.fleet.training.pull_and_keep", pull)
-    monkeypatch.setattr("ampcast_deploy.fleet.workers.local_workers", lambda count: nullcontext(workers))
+    use_workers(monkeypatch, lambda count: workers)
     with ThreadPoolExecutor(1) as thread, workers.turns:
         running = thread.submit(ampcast, "fleet", "retrain", tmp_path, "--out", tmp_path / "out")
         assert pulled.wait(30)

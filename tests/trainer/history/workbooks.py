@@ -5,6 +5,7 @@ import zipfile
 from datetime import date, timedelta
 
 import xlwt
+from openpyxl.utils.datetime import to_excel
 
 NAMESPACES = " ".join(
     f'xmlns:{name}="urn:oasis:names:tc:opendocument:xmlns:{name}:1.0"' for name in ("office", "table", "text")
@@ -41,9 +42,9 @@ def write_ods(path, sheets):
 def as_excel_stores(value):
     """The value, and the id of its format. As when it is typed, 24:00 is a duration and 23:00 a time of day."""
     if isinstance(value, date):
-        return (value - date(1899, 12, 30)).days, 14
+        return to_excel(value), 14
     if isinstance(value, timedelta):
-        return value / timedelta(days=1), 46 if value.days else 20
+        return to_excel(value), 46 if value.days else 20
     return value, 0
 
 
