@@ -6,11 +6,21 @@ import logging
 from collections.abc import AsyncIterator
 
 from amqtt.broker import Broker
+from amqtt.session import Session
 
 _CONFIG = {
     "listeners": {"default": {"type": "external"}},
     "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},
 }
+
+
+class _Broker(Broker):  # type: ignore[misc]
+    # amqtt 0.12 greets a new client with what is retained under every client's filters, not only its own.
+    async def _publish_retained_messages_for_subscription(
+        self, subscription: tuple[str, int], session: Session
+    ) -> None:
+        if any(each.client_id == session.client_id for each, _ in self._subscriptions.get(subscription[0], ())):
+            await super()._publish_retained_messages_for_subscription(subscription, session)
 
 
 class Link:
@@ -59,7 +69,7 @@ async def embedded_broker() -> AsyncIterator[Broker]:
     # amqtt logs every lost connection as an error, and here they are lost on purpose.
     for name in ("amqtt", "transitions"):
         logging.getLogger(name).setLevel(logging.CRITICAL)
-    broker = Broker(_CONFIG)
+    broker = _Broker(_CONFIG)
     await broker.start()
     try:
         yield broker
